@@ -1,0 +1,29 @@
+from . import coupling as coupling
+from . import errors as errors
+from . import mixing as mixing
+from . import models as models
+from . import noise as noise
+from . import plot as plot
+from . import stats as stats
+from . import thinning as thinning
+from .engine.run import Run as Run
+from .engine.sampling import load as load
+from .engine.sampling import sample as sample
+from .engine.starts import per_chain as per_chain
+from .errors import JaxmcError as JaxmcError
+from .estimation import estimate as estimate
+from .finite import FiniteChain as FiniteChain
+from .io import read_chain as read_chain
+from .io import read_draws as read_draws
+from .io import to_arviz as to_arviz
+from .kernels.base import Kernel as Kernel
+from .kernels.blackjax import from_blackjax as from_blackjax
+from .kernels.combinators import cycle as cycle
+from .kernels.combinators import lazy as lazy
+from .kernels.combinators import mixture as mixture
+from .kernels.metropolis import Metropolis as Metropolis
+from .kernels.metropolis import Move as Move
+from .kernels.proposal import metropolis as metropolis
+from .kernels.walk import random_walk as random_walk
+
+__version__: str

@@ -1,0 +1,1 @@
+"""Statistics of the kept values, in memory that does not grow with the run."""
