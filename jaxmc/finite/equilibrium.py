@@ -1,0 +1,136 @@
+"""Where a chain ends up, and how long it takes to get there."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from scipy import sparse
+
+from jaxmc.errors import PrecisionError
+from jaxmc.finite.elimination import Solver, factor
+from jaxmc.finite.matrices import Matrix, block, divide_rows, edge_sources, keep_edges
+from jaxmc.finite.structure import Structure, can_reach
+
+_MOST_SWEEPS = 1500
+
+
+def stationary_weights(structure: Structure) -> np.ndarray:
+    """The stationary laws of all the recurrent classes, added together."""
+    matrix, class_of = structure.matrix, structure.class_of
+    if not structure.is_closed.all():
+        recurrent = np.flatnonzero(structure.is_recurrent)
+        weights = np.zeros(structure.size)
+        weights[recurrent] = stationary_weights(Structure(block(matrix, recurrent, recurrent)))
+        return weights
+    if not structure.is_complete and structure.balancing_weights is not None:
+        return structure.balancing_weights
+    with np.errstate(all="ignore"):
+        found = _iterate(structure) if sparse.issparse(matrix) else None
+        weights = _visits(matrix, structure.roots) if found is None else found
+        if not np.isfinite(weights.sum()):  # the roots are too rare to measure the rest against
+            weights = _visits(matrix, _heaviest(structure))
+        totals = _finite(np.bincount(class_of, weights), "The ratios of stationary probabilities")
+    return weights / totals[class_of]
+
+
+def hitting_times(structure: Structure, targets: np.ndarray) -> np.ndarray:
+    """The mean number of steps to the mask `targets`; infinite where it may never be reached."""
+    times = np.zeros(structure.size)
+    traps = structure.is_closed.copy()
+    traps[structure.class_of[targets]] = False
+    if traps.any():
+        stopped = keep_edges(structure.graph, ~targets[structure.sources])
+        times[can_reach(stopped, traps[structure.class_of])] = np.inf
+    free = ~targets & (times == 0)
+    if free.any():
+        with np.errstate(all="ignore"):
+            solved = killed_outside(structure.matrix, free)(np.ones(free.sum()), False)
+        times[free] = _finite(solved, "The hitting times")
+    return times
+
+
+def absorption_probabilities(structure: Structure) -> np.ndarray:
+    """For each state and each recurrent class, the chance of ending in that class."""
+    free = ~structure.is_recurrent
+    ends = (structure.class_of[:, None] == np.flatnonzero(structure.is_closed)).astype(float)
+    if ends.shape[1] == 1:
+        return np.ones_like(ends)
+    if free.any():
+        with np.errstate(all="ignore"):
+            solved = killed_outside(structure.matrix, free)((structure.matrix @ ends)[free], False)
+        ends[free] = _finite(solved, "The absorption times")
+    return ends
+
+
+def group_inverse(matrix: Matrix, law: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """f ↦ Σ_t Kᵗ(f − πf), the centred solution of Poisson's equation."""
+    free = np.arange(law.size) != law.argmax()
+    solve = killed_outside(matrix, free)
+
+    def apply(f: np.ndarray) -> np.ndarray:
+        solution = np.zeros(f.shape)
+        solution[free] = solve((f - law @ f)[free], False)
+        return _finite(solution - law @ solution, "The hitting times")
+
+    return apply
+
+
+def killed_outside(matrix: Matrix, free: np.ndarray) -> Solver:
+    """The solver for I − K on the states in the mask `free`."""
+    inside = np.flatnonzero(free)
+    return factor(block(matrix, inside, inside), (matrix @ ~free)[inside])
+
+
+def _visits(matrix: Matrix, roots: np.ndarray) -> np.ndarray:
+    """The mean number of visits to each state between two visits to the root of its class."""
+    visits = np.zeros(matrix.shape[0])
+    visits[roots] = 1
+    free = visits == 0
+    visits[free] = killed_outside(matrix, free)((visits @ matrix)[free], True)
+    return visits
+
+
+def _heaviest(structure: Structure) -> np.ndarray:
+    """In each class, the state where a very long run spends most time."""
+    ones = np.ones(structure.size)
+    time = factor(structure.matrix, 1e-250 * ones)(ones, True)
+    order = np.lexsort((time, structure.class_of))
+    return order[np.bincount(structure.class_of).cumsum() - 1]
+
+
+def _iterate(structure: Structure) -> np.ndarray | None:
+    """The weights by power iteration, or None as soon as that looks slow.
+
+    Elimination fills in on just those graphs that mix fast. A small change per step proves nothing
+    when blocks are weakly linked, so two random starts must come to agree in every entry.
+    """
+    if structure.size < 1000 or structure.roots.size > 1:
+        return None
+    jumps = keep_edges(structure.graph, edge_sources(structure.graph) != structure.graph.indices)
+    leaving = jumps.sum(axis=1)
+    step = divide_rows(jumps, leaving * 1.125).T  # a ninth stays put, which breaks any period
+    laws = np.random.default_rng(0).exponential(size=(structure.size, 2))
+    laws /= laws.sum(axis=0)
+    before = 1.0
+    for done in range(10, _MOST_SWEEPS, 10):
+        for _ in range(10):
+            laws = step @ laws + laws / 9
+        ratio = laws[:, 0] / laws[:, 1]
+        if np.ptp(ratio) < 1e-12:
+            return laws[:, 0] / leaving
+        apart = np.abs(ratio / np.median(ratio[::97]) - 1) @ laws[:, 1]
+        if apart > 1e-14 and math.log(apart / before) * (_MOST_SWEEPS - done) / 10 > math.log(
+            1e-14 / apart
+        ):
+            return None
+        before = max(apart, 1e-14)
+    return None
+
+
+def _finite(values: np.ndarray, noun: str) -> np.ndarray:
+    if not np.isfinite(values).all():
+        raise PrecisionError(
+            f"{noun} of this chain are past 1e308, the range of float64. "
+            "Analyse its nearly separate parts one at a time."
+        )
+    return values

@@ -1,0 +1,149 @@
+"""The law after t steps, its distance from stationarity, and mixing times."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from jaxmc.errors import LimitError, PrecisionError
+from jaxmc.finite.matrices import MOST_DENSE, Matrix, as_dense, as_sparse, divide_rows
+
+LEAST_EPS = 1e-12
+MOST_WORK = 1e10  # multiplications in a search that can only go step by step
+_CACHE_BYTES = 2**30
+
+
+def square(power: np.ndarray) -> np.ndarray:
+    """The square of a stochastic matrix.
+
+    Nothing is subtracted, so a transition of 1e-17 keeps its digits. Rescaling the rows stops their
+    rounding errors from doubling with each squaring.
+    """
+    product = power @ power
+    return divide_rows(product, product.sum(axis=1))
+
+
+def stepper(matrix: Matrix) -> Matrix:
+    """`matrix` in whichever form is faster to multiply by."""
+    size = matrix.shape[0]
+    entries = matrix.nnz if sparse.issparse(matrix) else np.count_nonzero(matrix)
+    if size > 128 and entries < size * size / 25:
+        return as_sparse(matrix)
+    return matrix if size > MOST_DENSE else as_dense(matrix)
+
+
+def steps_per_squaring(matrix: Matrix) -> float:
+    """About how many steps of one law cost as much as one dense product."""
+    size = matrix.shape[0]
+    return math.inf if size > MOST_DENSE else size**3 / 30 / (matrix.size + 5000)
+
+
+def law_after(matrix: Matrix, law: np.ndarray, steps: int) -> np.ndarray:
+    """μKᵗ, by single steps or by squaring, whichever is cheaper."""
+    worth = max(steps_per_squaring(matrix), 1)
+    if steps > worth * steps.bit_length():
+        matrix = as_dense(matrix)
+        while steps > 2 * worth:
+            law = law @ matrix if steps % 2 else law
+            matrix, steps = square(matrix), steps // 2
+    forward = matrix.T
+    for _ in range(steps):
+        law = forward @ law
+    return law / law.sum()
+
+
+def tv_curve(matrix: Matrix, law: np.ndarray | None, target: np.ndarray, steps: int) -> np.ndarray:
+    """‖μKᵗ − π‖ for t = 0..steps; the greatest over all starts if `law` is None."""
+    if law is not None:
+        return np.fromiter(_distances(matrix, law, target), float, steps + 1)
+    size, forward = target.size, matrix.T
+    curve = np.zeros(steps + 1)
+    width = max(2**16 // size, 16) if sparse.issparse(matrix) else size  # so as to stay in cache
+    for first in range(0, size, width):
+        excess = np.eye(size, min(width, size - first), -first) - target[:, None]
+        for t in range(steps + 1):
+            curve[t] = max(curve[t], np.abs(excess).sum(axis=0).max() / 2)
+            excess = forward @ excess
+    return curve
+
+
+def mixing_time(matrix: Matrix, law: np.ndarray | None, target: np.ndarray, eps: float) -> int:
+    """The first t with ‖μKᵗ − π‖ ≤ eps; from every start if `law` is None."""
+    eps += 1e-15 * math.sqrt(eps)  # an exact tie must not be lost to rounding
+    if law is None:
+        return _bisect(as_dense(matrix), None, target, eps)
+    large = target.size > MOST_DENSE
+    budget = MOST_WORK / (matrix.size + 5000) if large else 4 * steps_per_squaring(matrix)
+    if not large or _mass_out_of_reach(matrix, law, target, budget) <= eps:
+        for t, distance in zip(range(int(budget)), _distances(matrix, law, target), strict=False):
+            if distance <= eps:
+                return t
+    if large:
+        raise LimitError(
+            f"The mixing time is above {int(budget):,} steps. To search further needs a dense "
+            f"matrix, and the limit for that is {MOST_DENSE:,} states; this chain has "
+            f"{target.size:,}. Call .tv(steps, start) for as many steps as you can wait for."
+        )
+    return _bisect(as_dense(matrix), law[None], target, eps)
+
+
+def _distances(matrix: Matrix, law: np.ndarray, target: np.ndarray) -> Iterator[float]:
+    forward, excess = matrix.T, law - target
+    while True:
+        yield np.abs(excess).sum() / 2
+        excess = forward @ excess
+
+
+def _mass_out_of_reach(matrix: Matrix, law: np.ndarray, target: np.ndarray, steps: float) -> float:
+    starts = np.flatnonzero(law)
+    hops = csgraph.dijkstra(
+        as_sparse(matrix), indices=starts, unweighted=True, limit=steps, min_only=True
+    )
+    return target[np.isinf(hops)].sum()
+
+
+def _bisect(matrix: np.ndarray, laws: np.ndarray | None, target: np.ndarray, eps: float) -> int:
+    """Double t until every start has mixed, then find its binary digits from the top.
+
+    No start's distance ever rises, so a start that has mixed is dropped.
+    """
+
+    def unmixed(rows: np.ndarray) -> np.ndarray:
+        return rows[np.abs(rows - target).sum(axis=1) > 2 * eps]
+
+    behind = unmixed(np.eye(target.size) if laws is None else laws)
+    if not behind.size:
+        return 0
+    powers, level, time = _Powers(matrix), 0, 0
+    while (ahead := unmixed(powers[level] if laws is None else laws @ powers[level])).size:
+        if np.ptp(powers[level], axis=0).sum() < eps / 2 or level > 1100:
+            raise PrecisionError(
+                f"Rounding hides a distance as small as {eps:.3g} in this chain. Use a larger eps."
+            )
+        behind, time, level = ahead, 2**level, level + 1
+    for digit in reversed(range(level - 1)):
+        ahead = unmixed(behind @ powers[digit])
+        if ahead.size:
+            behind, time = ahead, time + 2**digit
+    return time + 1
+
+
+class _Powers:
+    """K to the power 2ˡ. When memory runs short, some are forgotten and squared again on demand."""
+
+    def __init__(self, matrix: np.ndarray) -> None:
+        self.kept = {0: matrix}
+        self.room = max(_CACHE_BYTES // matrix.nbytes, 5)
+
+    def __getitem__(self, level: int) -> np.ndarray:
+        if level in self.kept:
+            return self.kept[level]
+        self.kept = {known: power for known, power in self.kept.items() if known < level}
+        for known in range(max(self.kept), level):
+            self.kept[known + 1] = square(self.kept[known])
+            if len(self.kept) > self.room:
+                levels = np.array(list(self.kept))
+                del self.kept[levels[1 + np.argmin(levels[2:] - levels[:-2])]]
+        return self.kept[level]

@@ -1,0 +1,124 @@
+"""How users name states, starts and observables."""
+
+import numbers
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from jaxmc.errors import InputError
+
+
+class States:
+    """The states 0..size−1, with a distinct hashable label for each if the user gave labels."""
+
+    def __init__(self, size: int, labels: Any = None) -> None:
+        self.size = size
+        self.given = None if labels is None else _checked(labels, size)
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        if self.given is None:
+            return np.arange(self.size)
+        return np.fromiter(self.given, dtype=object, count=self.size)
+
+    def name(self, index: Any) -> str:
+        """A state, as a message shows it."""
+        return repr(int(index) if self.given is None else self.given[index])
+
+    def index(self, state: Any) -> int:
+        """The row of a label. A number means a row only if no label is a number."""
+        if isinstance(state, np.ndarray) and not state.ndim:
+            state = state.item()
+        if self._is_label(state):
+            return self._rows[state]
+        if isinstance(state, numbers.Integral) and 0 <= int(state) < self.size and self._by_row:
+            return int(state)
+        raise InputError(
+            f"{state!r} is not a state of this chain, whose {self.size:,} states run from "
+            f"{self.name(0)} to {self.name(self.size - 1)}."
+        )
+
+    def mask(self, states: Any) -> np.ndarray:
+        """One state, several, or a boolean mask, as a boolean mask."""
+        mask = np.zeros(self.size, dtype=bool)
+        if self._is_one(states):
+            mask[self.index(states)] = True
+            return mask
+        states = states if isinstance(states, np.ndarray) else list(states)
+        if len(states) == self.size and isinstance(states[0], bool | np.bool_):
+            return np.array(states, dtype=bool)
+        mask[[self.index(state) for state in states]] = True
+        return mask
+
+    def law(self, start: Any) -> np.ndarray:
+        """One state, or a law over the states, as a law."""
+        if self._is_one(start):
+            return self.mask(start).astype(float)
+        law = self.values("A starting law", start)
+        if law.min() < 0 or abs(law.sum() - 1) > 1e-3:
+            raise InputError(
+                f"A starting law has no negative entry and sums to 1; this one has least entry "
+                f"{law.min():g} and sum {law.sum():g}. Pass a law, or one state."
+            )
+        return law / law.sum()
+
+    def values(self, noun: str, values: Any) -> np.ndarray:
+        """A finite number for each state: an array, a function of the label, or a mapping.
+
+        A mapping, or a pandas Series, is read by label, and gives 0 to the states it leaves out.
+        """
+        if callable(values):
+            values = [values(label) for label in self.labels.tolist()]
+        elif isinstance(values, Mapping) or hasattr(values, "iloc"):
+            by_row = {self.index(state): value for state, value in values.items()}
+            values = [by_row.get(row, 0) for row in range(self.size)]
+        try:
+            array = np.array(values, dtype=float)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{noun} must have a real number for each state: {error}") from error
+        if array.shape != (self.size,):
+            raise InputError(
+                f"{noun} must have one number for each of the {self.size:,} states; "
+                f"got shape {array.shape}."
+            )
+        if not np.isfinite(array).all():
+            bad = np.argmin(np.isfinite(array))
+            raise InputError(f"{noun} must be finite; got {array[bad]} at state {self.name(bad)}.")
+        return array
+
+    @cached_property
+    def _rows(self) -> dict[Hashable, int]:
+        return {label: row for row, label in enumerate(self.given or ())}
+
+    @cached_property
+    def _by_row(self) -> bool:
+        return not any(isinstance(label, numbers.Real) for label in self.given or ())
+
+    def _is_label(self, state: Any) -> bool:
+        try:
+            return state in self._rows
+        except TypeError:  # unhashable
+            return False
+
+    def _is_one(self, state: Any) -> bool:
+        scalar = isinstance(state, str) or getattr(state, "ndim", None) == 0
+        return scalar or not isinstance(state, Iterable) or self._is_label(state)
+
+
+def _checked(labels: Any, size: int) -> list:
+    try:
+        labels = labels.tolist() if hasattr(labels, "tolist") else list(labels)
+        distinct = len(set(labels))
+    except TypeError as error:
+        raise InputError(
+            f"labels must be a sequence of strings, numbers or tuples: {error}"
+        ) from error
+    if len(labels) != size:
+        raise InputError(f"There are {len(labels)} labels for {size} states. Give one for each.")
+    if distinct < size:
+        repeated = Counter(labels).most_common(1)[0][0]
+        raise InputError(f"The label {repeated!r} is repeated. Give each state its own.")
+    return labels
