@@ -1,0 +1,5 @@
+"""Other programs' draws and matrices come in; runs go out to ArviZ."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,94 @@
+"""Edge lists: a source, a target and perhaps a weight on each line."""
+
+import dataclasses
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from jaxmc.io.labels import read_labels
+from jaxmc.io.layout import Layout
+from jaxmc.io.sheet import read_sheet
+from jaxmc.io.text import Text
+
+SOURCE = re.compile(r"(source|from|src)\w*|(node|vertex|id)_?1", re.IGNORECASE)
+TARGET = re.compile(r"(target|to|dst|dest)\w*|(node|vertex|id)_?2", re.IGNORECASE)
+WEIGHT = re.compile(r"weights?|counts?|prob\w*|p|w|value", re.IGNORECASE)
+
+
+def plain_weights(text: Text) -> Text:
+    """NetworkX ends each edge with its attributes, {} or {'weight': 2}: keep only the weight."""
+
+    def weight(attributes: re.Match[str]) -> str:
+        found = re.search(r"'weight': (?:np\.\w+\()?([^,})]+)", attributes[0])
+        return found[1] if found else "1"
+
+    return Text(text.path, re.sub(r"(?m)\{(?:'.*)?\}[ \t]*$", weight, text.content))
+
+
+def with_edge_header(layout: Layout) -> Layout | None:
+    """The layout, if its first row or its header names a source and a target."""
+    if layout.header is None:
+        layout = layout.with_first_row_as_header()
+    named = None not in (_column(layout, SOURCE), _column(layout, TARGET))
+    return layout if named and sum(layout.numeric) <= 3 and all(_ends(layout)) else None
+
+
+def read_edges(layout: Layout, weighted: bool) -> tuple[sparse.csr_array, list[Any]]:
+    """The weight of each edge, in the direction listed, and the nodes' labels."""
+    source, target, weight = _columns(layout)
+    weight = weight if weighted else None
+    numeric = [i == weight for i in range(layout.width)]
+    sheet = read_sheet(dataclasses.replace(layout, numeric=numeric))
+    codes, spellings = pd.factorize(
+        np.stack([sheet.columns[source], sheet.columns[target]]).T.ravel()
+    )
+    if "" in spellings:
+        row = int(np.argmax(spellings[codes] == "")) // 2
+        raise sheet.error("an edge needs two nodes. Mend the line, or start it with #.", row)
+    labels = np.array(read_labels(spellings), dtype=object)
+    merged, nodes = pd.factorize(labels, sort=isinstance(labels[0], int))
+    weights = np.ones(len(sheet)) if weight is None else sheet.columns[weight]
+    if (bad := np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))).size:
+        raise sheet.error(
+            f"the weight is {weights[bad[0]]:g}. Make it finite and not negative, or ignore the "
+            "weights with weighted=False (--unweighted).",
+            bad[0],
+        )
+    ends = merged[codes].reshape(-1, 2).T
+    matrix = sparse.csr_array((weights, tuple(ends)), shape=(len(nodes), len(nodes)))
+    return matrix.sign() if weight is None else matrix, nodes.tolist()
+
+
+def _columns(layout: Layout) -> tuple[int, int, int | None]:
+    source, target, weight = (_column(layout, name) for name in (SOURCE, TARGET, WEIGHT))
+    if source is None or target is None:
+        source, target = 0, 1
+    elif weight is not None or layout.width > 3:
+        return source, target, weight
+    last = layout.cells(layout.sample[-1]) if layout.sample else []
+    spare = [i for i, cell in enumerate(last[: layout.width]) if cell and i not in (source, target)]
+    if layout.width < 2 or len(spare) > 1:
+        raise layout.text.error(
+            f"an edge list has 2 or 3 columns, not {layout.width}. Keep source, target and weight, "
+            "or give those columns these names."
+        )
+    return source, target, spare[0] if spare else None
+
+
+def _column(layout: Layout, name: re.Pattern[str]) -> int | None:
+    return next((i for i, cell in enumerate(layout.header or ()) if name.fullmatch(cell)), None)
+
+
+def _ends(layout: Layout) -> list[bool]:
+    """Whether the named ends hold nodes. A matrix can be headed "from,to_a,to_b"."""
+    columns = [_column(layout, SOURCE), _column(layout, TARGET)]
+    rows = [layout.cells(line) for line in layout.sample]
+    return [is_node(cell) for row in rows for i, cell in enumerate(row) if i in columns]
+
+
+def is_node(cell: str) -> bool:
+    """Anything but a fraction can name a node."""
+    return not re.fullmatch(r"0?[.,]\d*[1-9]\d*|[\d.,]+ ?%|\d+/\d+|\d(\.\d*)?e-\d+", cell)

@@ -1,0 +1,120 @@
+"""Square matrices as people publish them, and Matrix Market files."""
+
+import dataclasses
+import io
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxmc.errors import FileError
+from jaxmc.io.labels import read_labels
+from jaxmc.io.layout import BLANKS, Layout
+from jaxmc.io.sheet import number, read_sheet
+from jaxmc.io.text import Text
+
+TOTAL = re.compile(r"(row |column |grand )?(total|sum)s?", re.IGNORECASE)
+
+
+def read_matrix(layout: Layout) -> pd.DataFrame:
+    """The entries, with the states' names on the rows and the columns."""
+    layout = _without_empty_edges(_find_header(layout))
+    has_names = not layout.numeric[0] or _rows(layout) < sum(layout.numeric)
+    sheet = read_sheet(layout.with_text_in(0) if has_names else layout, _entry)
+    kept = [i for i, is_number in enumerate(sheet.layout.numeric) if is_number]
+    rows = [
+        i for i in range(len(sheet)) if not (has_names and TOTAL.fullmatch(sheet.columns[0][i]))
+    ]
+    if len(rows) != len(kept):
+        raise _not_square(layout, len(rows), len(kept))
+    frame = pd.DataFrame(np.array([sheet.columns[i][rows] for i in kept]).T)
+    names = sheet.columns[0][rows] if has_names else []
+    if any(names):
+        frame.index = pd.Index(read_labels(names))
+    if layout.header:
+        # Publishers often capitalise the headings alone.
+        spelling = {str(label).casefold(): label for label in frame.index}
+        labels = read_labels([layout.header[i] for i in kept])
+        same = len(spelling) == len(frame)
+        frame.columns = pd.Index(
+            [spelling.get(str(x).casefold(), x) if same else x for x in labels]
+        )
+    return frame
+
+
+def is_square(layout: Layout) -> bool:
+    """Whether the table has the shape of a matrix, with or without names along its sides."""
+    layout = _without_empty_edges(_find_header(layout))
+    extra = sum(layout.numeric) - _rows(layout)
+    first = [layout.cells(line)[0] for line in layout.sample]
+    return extra == 0 or (extra == 1 and layout.numeric[0] and _are_names(first))
+
+
+def read_market(text: Text) -> tuple[Any, bool]:
+    """A Matrix Market file's entries, and whether it declares them to be real numbers."""
+    from scipy.io import mmread
+
+    banner, _, body = text.content.lstrip().partition("\n")
+    try:
+        # The last line end keeps SciPy's parser inside the text.
+        matrix = mmread(io.BytesIO(f"{banner}\n{body}\n".encode()))
+    except (ValueError, OverflowError) as error:
+        reason = str(error).rstrip(".")
+        raise text.error(f"it is not valid Matrix Market ({reason}). Export it again.") from error
+    return matrix, "real" in banner.lower()
+
+
+def _entry(cell: str) -> float:
+    """Tables in print have percentages, fractions, and dashes or blanks for zero."""
+    if cell in BLANKS:
+        return 0.0
+    if cell.endswith("%"):
+        return number(cell[:-1]) / 100
+    top, slash, bottom = cell.partition("/")
+    return number(top) / (number(bottom) or np.nan) if slash else number(cell)
+
+
+def _rows(layout: Layout) -> int:
+    lines = layout.text.lines(layout.sample[0].offset) if layout.sample else ()
+    return sum(not TOTAL.match(line.content.lstrip('" ')) for line in lines)
+
+
+def _are_names(cells: Sequence[str]) -> bool:
+    whole = all(re.fullmatch(r"-?\d+(\.0*)?", cell) for cell in cells)
+    return whole and len(set(cells)) == len(cells)
+
+
+def _find_header(layout: Layout) -> Layout:
+    """A first row such as 0,1,2 is a header if the matrix is square without it."""
+    if layout.header or len(layout.sample) < 2:
+        return layout
+    first = layout.cells(layout.sample[0])
+    down = [layout.cells(line)[0] for line in layout.sample[1:]]
+    filled = [cell for cell in first if cell]
+    if len(first) != layout.width:
+        return layout
+    in_corner = not _are_names(first[:1]) and read_labels(first[1 : len(down) + 1]) == read_labels(
+        down
+    )
+    if (in_corner and _are_names(down)) or (
+        _are_names(filled) and _rows(layout) == len(filled) + 1
+    ):
+        return layout.with_first_row_as_header()
+    return layout
+
+
+def _without_empty_edges(layout: Layout) -> Layout:
+    """Count every column but the names, the totals and those of a trailing separator."""
+    header = layout.header or [""] * layout.width
+    last = max((i for i in range(layout.width) if layout.numeric[i] or header[i]), default=0)
+    numeric = [0 < i <= last and not TOTAL.fullmatch(name) for i, name in enumerate(header)]
+    return dataclasses.replace(layout, numeric=[layout.numeric[0], *numeric[1:]])
+
+
+def _not_square(layout: Layout, rows: int, columns: int) -> FileError:
+    return layout.text.error(
+        f"it has {rows} rows and {columns} columns of numbers. A matrix needs a row and a column "
+        "for each state, absorbing states too; an edge list has rows of source, target, weight."
+    )

@@ -1,0 +1,147 @@
+"""A table's values. pandas parses blocks of lines; a block that it rejects is gone through."""
+
+import dataclasses
+import io
+import itertools
+import math
+import os
+import re
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+
+from jaxmc.errors import FileError
+from jaxmc.io.layout import Layout
+from jaxmc.io.text import COMMENT, Line
+
+BLOCK_CHARACTERS, LEAST_BLOCK_ROWS = 2**22, 2000
+NOT_A_NUMBER = ["nan", "-nan", "NaN", "NAN", "NA"]
+_WORDS = {"true": 1.0, "false": 0.0, "na": math.nan}
+_COMMENT_LINES = re.compile(rf"\n{COMMENT}.*", re.MULTILINE)
+
+Parse = Callable[[str], float]
+Block = tuple[np.ndarray, np.ndarray]
+
+
+@dataclasses.dataclass(frozen=True)
+class Sheet:
+    """Each column of a table, as float64 or as strings, as `layout.numeric` says."""
+
+    layout: Layout
+    columns: list[np.ndarray]
+
+    def __len__(self) -> int:
+        return len(self.columns[0])
+
+    def error(self, problem: str, row: int) -> FileError:
+        text = self.layout.text
+        lines = text.lines(self.layout.sample[0].offset)
+        return text.error(problem, next(itertools.islice(lines, row, None), None))
+
+
+def number(cell: str) -> float:
+    """A cell's value, given with a decimal point. Raises ValueError."""
+    if cell.lower() in _WORDS:
+        return _WORDS[cell.lower()]
+    if "_" in cell:  # Python reads 1_2 as 12.
+        raise ValueError(cell)
+    return float(re.sub(r"(?<=[\d.])[dD](?=[-+]?\d)", "e", cell.replace("−", "-")))
+
+
+def read_sheet(layout: Layout, parse: Parse = number) -> Sheet:
+    """Read every row. A cell of a numeric column that `parse` rejects is an error."""
+    if not layout.sample:
+        raise layout.text.error("it has a header but no rows. Check that it is whole.")
+
+    def read(span: tuple[int, int]) -> Block:
+        return _with_pandas(layout, *span) or _line_by_line(layout, parse, *span)
+
+    # pandas parses without the interpreter lock.
+    pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
+    try:
+        blocks = list(pool.map(read, _spans(layout)))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    numbers, words = (iter(np.concatenate(part, axis=1)) for part in zip(*blocks, strict=True))
+    return Sheet(layout, [next(numbers if is_number else words) for is_number in layout.numeric])
+
+
+def _spans(layout: Layout) -> Iterator[tuple[int, int]]:
+    content, start = layout.text.content, layout.sample[0].offset
+    # Each block costs some time for each column, so wide tables get larger blocks.
+    size = max(BLOCK_CHARACTERS, LEAST_BLOCK_ROWS * len(layout.sample[0].content))
+    while start < len(content):
+        stop = content.find("\n", start + size) + 1 or len(content)
+        yield start, stop
+        start = stop
+
+
+def _with_pandas(layout: Layout, start: int, stop: int) -> Block | None:
+    block = layout.text.content[start:stop]
+    if any(mark in block for mark in "#@%`"):
+        block = _COMMENT_LINES.sub("", "\n" + block)
+    numeric = np.array(layout.numeric)
+    types = {i: np.float64 if is_number else object for i, is_number in enumerate(numeric)}
+    try:
+        frame = pd.read_csv(
+            io.BytesIO(block.encode()),
+            sep=r"\s+" if layout.separator == " " else layout.separator,
+            decimal=layout.decimal,
+            header=None,
+            dtype=np.float64 if numeric.all() else types,
+            skipinitialspace=True,
+            # Without this an empty cell, or a short row, would pass as NaN.
+            keep_default_na=False,
+            na_values=NOT_A_NUMBER,
+        )
+    except ValueError:
+        return None
+    if frame.shape[1] != layout.width:
+        return None
+    words = frame.loc[:, ~numeric]
+    # A label such as "NA" has lost its text; and where no number is needed, a row can be short.
+    if words.isna().any(axis=None) or (not numeric.any() and words.eq("").any(axis=None)):
+        return None
+    return frame.loc[:, numeric].to_numpy(np.float64).T, words.to_numpy(object).T
+
+
+def _line_by_line(layout: Layout, parse: Parse, start: int, stop: int) -> Block:
+    rows = [_row(layout, parse, line) for line in layout.text.lines(start, stop)]
+    columns = np.array(rows, dtype=object).reshape(len(rows), layout.width).T
+    numeric = np.array(layout.numeric)
+    return columns[numeric].astype(np.float64), columns[~numeric]
+
+
+def _row(layout: Layout, parse: Parse, line: Line) -> list[float | str]:
+    cells = layout.cells(line)
+    if cells == layout.header:
+        raise layout.text.error(
+            "the header comes again, as if files were joined. Give each file by itself.", line
+        )
+    while len(cells) > layout.width and not cells[-1]:
+        cells.pop()
+    while len(cells) < layout.width and layout.header and not layout.header[len(cells)]:
+        cells.append("")
+    if len(cells) != layout.width:
+        raise layout.text.error(
+            f"{line.content.strip()[:60]!r} has {len(cells)} cells where other rows have "
+            f"{layout.width}. Mend the line, or start it with # to skip it.",
+            line,
+        )
+    row: list[float | str] = list(cells)
+    for i in itertools.compress(range(layout.width), layout.numeric):
+        # Swapping the marks makes 1.234 an error among decimal commas, where it may mean 1234.
+        cell = cells[i].replace(".", "?").replace(",", ".") if layout.decimal == "," else cells[i]
+        try:
+            row[i] = parse(cell)
+        except ValueError:
+            column = repr(layout.header[i]) if layout.header and layout.header[i] else i + 1
+            found = f"holds {cells[i][:40]!r}" if cells[i] else "is empty"
+            raise layout.text.error(
+                f"column {column} {found}. Write a plain number such as -1234{layout.decimal}5, "
+                "or start the line with # to skip it.",
+                line,
+            ) from None
+    return row

@@ -1,0 +1,68 @@
+"""CmdStan's CSV files: one chain each, with the run's settings and times in comments."""
+
+import math
+import re
+import warnings
+
+from jaxmc.errors import JaxmcWarning
+from jaxmc.io.draws import Draws, gather_indexed
+from jaxmc.io.sheet import read_sheet
+from jaxmc.io.tables import column_names, draws_layout, without_last_line
+from jaxmc.io.text import Text
+
+APPROXIMATION_COLUMNS = re.compile(r"\b(log_g__|log_q__|lp_approx__)")
+
+
+def is_stan(text: Text) -> bool:
+    first = next(text.lines(), None)
+    if first is None:
+        return "stan_version_major" in text.content
+    comments = text.content[: first.offset]
+    return "stan_version_major" in comments or bool(APPROXIMATION_COLUMNS.search(first.content))
+
+
+def read_stan(text: Text) -> Draws:
+    lines = text.lines()
+    header, first_row = next(lines, None), next(lines, None)
+    comments = text.content[: header.offset] if header else text.content
+    settings = dict(re.findall(r"#\s*(\w+) *= *(\w+)", comments)[::-1])
+    approximate = header and APPROXIMATION_COLUMNS.search(header.content)
+    method = settings.get("method", "approximate" if approximate else "sample")
+    if method not in ("sample", "sampling", "generate_quantities"):
+        raise text.error(
+            f"this is the output of Stan's {method} method, not a Markov chain. "
+            "Run the model with method=sample."
+        )
+    if header is None or first_row is None:
+        raise text.error("it holds no draws. Run the model with num_samples above 0.")
+
+    def count(name: str, default: int = 0) -> int:
+        return int(settings[name]) if settings.get(name, "").isdecimal() else default
+
+    thin, steps = max(1, count("thin")), count("num_samples")
+    timing = re.search(r"([\d.e+-]+) seconds \(Sampling\)", text.content[-2000:])
+    notes: list[str] = []
+    if timing is None and not text.content.endswith("\n"):  # Stan ends every line it finishes.
+        text, note = without_last_line(text)
+        notes.append(note)
+    layout = draws_layout(text)
+    sheet = read_sheet(layout)
+
+    warm_up = 0
+    if settings.get("save_warmup") in ("1", "true") and settings.get("algorithm") != "fixed_param":
+        adapted = text.content.find("# Adaptation terminated")
+        warm_up = math.ceil(count("num_warmup", count("warmup")) / thin)
+        if adapted > 0:
+            warm_up = sum(1 for _ in text.lines(first_row.offset, adapted))
+        notes.append(f"Dropped {warm_up} warm-up rows from each chain.")
+    draws, planned = len(sheet) - warm_up, math.ceil(steps / thin)
+    if draws <= 0:
+        raise text.error("it ends during the warm-up. Let the sampler finish.")
+    if draws < planned:
+        notes.append(f"{text.path} has {draws} of its {planned} draws: the run did not finish.")
+        warnings.warn(notes[-1], JaxmcWarning, stacklevel=2)
+
+    named = zip(column_names(layout), sheet.columns, layout.numeric, strict=True)
+    columns = {name: values[None, warm_up:] for name, values, is_number in named if is_number}
+    seconds = float(timing[1]) / steps if timing and steps else None
+    return Draws(gather_indexed(columns), columns, thin, seconds or None, (*notes, *layout.notes))
