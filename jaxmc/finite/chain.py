@@ -10,7 +10,7 @@ from scipy import sparse
 
 from jaxmc import checks
 from jaxmc.display import Result, Table
-from jaxmc.errors import InputError, LimitError, PrecisionError, StructureError
+from jaxmc.errors import InputError, LimitError, StructureError
 from jaxmc.finite import equilibrium, evolution, graphs, matrices, spectrum
 from jaxmc.finite.matrices import MOST_DENSE, Matrix
 from jaxmc.finite.structure import Structure
@@ -228,27 +228,17 @@ class FiniteChain(Result):
     @property
     def spectral_gap(self) -> float:
         """1 − Re λ₂, to relative precision even when tiny. 0 with several recurrent classes."""
-        return self._gap.real
+        if self._structure.is_closed.sum() > 1:
+            return 0.0
+        return float(self._gaps.real.min()) if self.size > 1 else 1.0
 
     @property
     def relaxation_time(self) -> float:
         """1 / (1 − max |λ|) over all eigenvalues but the first; infinite if Kᵗ has no one limit."""
-        if not self._gap or self.period > 1:
+        if self._structure.is_closed.sum() > 1 or self.period > 1:
             return math.inf
-        others = self.eigenvalues[1:]
-        gap = 1 - float(np.abs(others).max(initial=0))
-        if gap > spectrum.SMALL_GAP:
-            return 1 / gap
-        if self.is_reversible:  # the eigenvalues of K² are λ², and so its gap covers both ends
-            twice = spectrum.small_gap(self.matrix @ self.matrix, self.stationary).real
-            return (1 + math.sqrt(1 - twice)) / twice
-        if np.all(np.abs(others[others.real < 1 - spectrum.SMALL_GAP]) < 1 - 1e-9):
-            near = (2 * self._gap.real - abs(self._gap) ** 2) / (1 + abs(1 - self._gap))
-            return 1 / (gap if gap > 1e-9 and gap < near * (1 - 1e-6) else near)
-        raise PrecisionError(
-            "The chain is so nearly periodic that rounding hides its relaxation time. "
-            "Use .mixing_time(), which stays accurate."
-        )
+        gaps = self._gaps
+        return 1 / spectrum.absolute_gap(self.matrix, self.stationary, gaps)
 
     def hitting_times(self, targets: Any) -> np.ndarray:
         """From each state, the mean number of steps until the chain is in `targets`.
@@ -273,7 +263,7 @@ class FiniteChain(Result):
         if classes * self.size > MOST_DENSE**2:
             raise LimitError(
                 f"A table of {self.size:,} states by {classes:,} recurrent classes is past the "
-                f"limit of {MOST_DENSE**2:,} entries. Merge the classes that you need not tell apart."
+                f"limit of {MOST_DENSE**2:,} entries. Merge some of the classes."
             )
         return _frozen(equilibrium.absorption_probabilities(self._structure))
 
@@ -289,9 +279,9 @@ class FiniteChain(Result):
         f = self._standardised(observe)
         if lags is None:
             self._require_convergence("lag at which its correlations end; give `lags`")
-        elif (lags := checks.whole("lags", lags)) > spectrum.MOST_LAGS:
-            raise spectrum.too_many_lags()
-        return spectrum.autocorrelation(self._stepper, self.stationary, f, lags)
+        else:
+            lags = checks.whole("lags", lags)
+        return spectrum.autocorrelation(self._stepper, self.stationary, f, lags, self.is_reversible)
 
     def autocorrelation_time(self, observe: Any) -> float:
         """τ = 1 + 2Σρ_l for the observable, from Poisson's equation: no sum is cut short.
@@ -333,14 +323,9 @@ class FiniteChain(Result):
         return evolution.stepper(self.matrix)
 
     @cached_property
-    def _gap(self) -> complex:
-        """1 − λ₂."""
-        if self._structure.is_closed.sum() > 1:
-            return 0.0
-        gap = complex(1 - self.eigenvalues[1]) if self.size > 1 else 1.0
-        if abs(gap) > spectrum.SMALL_GAP:
-            return gap
-        return complex(spectrum.small_gap(self.matrix, self.stationary))
+    def _gaps(self) -> np.ndarray:
+        values = self.eigenvalues
+        return spectrum.gaps(self.matrix, self.stationary, values)
 
     def _with(self, matrix: Matrix) -> Self:
         return type(self)(matrix, self._states.given)

@@ -17,7 +17,7 @@ from scipy.linalg import blas, lapack
 from scipy.sparse import csgraph
 from scipy.sparse.linalg import splu
 
-from jaxmc.errors import LimitError
+from jaxmc.errors import LimitError, PrecisionError
 from jaxmc.finite.matrices import MOST_DENSE, Matrix, block, divide_rows, edge_sources, keep_edges
 
 Solver = Callable[[np.ndarray, bool], np.ndarray]  # (b, left) -> x with Ax = b, or with xA = b
@@ -115,15 +115,17 @@ def _solve_rounds(rounds: list[_Round], core: Solver, b: np.ndarray, left: bool)
 def _factor_core(rates: sparse.csr_array, exits: np.ndarray) -> Solver:
     if not exits.size:
         return lambda b, left: b
-    if exits.size > 4 * _FEW_STATES and _bandwidth(rates) <= min(MOST_BANDWIDTH, exits.size / 5):
-        solver = _sparse_lu(rates, exits)
-        if solver is not None:
-            return solver
-    if exits.size <= MOST_DENSE:
+    size = exits.size
+    narrow = size > 4 * _FEW_STATES and _bandwidth(rates) <= min(MOST_BANDWIDTH, size / 5)
+    solver = _sparse_lu(rates, exits) if narrow else None
+    if solver is not None:
+        return solver
+    if size <= MOST_DENSE:
         return factor(rates.toarray(), exits)
-    raise LimitError(
-        f"Sparse elimination leaves {exits.size:,} states that are too entangled to solve for "
-        f"accurately without a dense matrix, and the limit for that is {MOST_DENSE:,} states. "
+    error, cause = (PrecisionError, "slow to mix") if narrow else (LimitError, "entangled")
+    raise error(
+        f"Sparse elimination leaves {size:,} states that are too {cause} to solve for accurately "
+        f"without a dense matrix, and the limit for that is {MOST_DENSE:,} states. "
         "Evolve a start with .law, or estimate the answer with mc.sample."
     )
 

@@ -1,5 +1,6 @@
 """Where a chain ends up, and how long it takes to get there."""
 
+import contextlib
 import math
 from collections.abc import Callable
 
@@ -25,12 +26,9 @@ def stationary_weights(structure: Structure) -> np.ndarray:
     if not structure.is_complete and structure.balancing_weights is not None:
         return structure.balancing_weights
     with np.errstate(all="ignore"):
-        found = _iterate(structure) if sparse.issparse(matrix) else None
-        weights = _visits(matrix, structure.roots) if found is None else found
-        if not np.isfinite(weights.sum()):  # the roots are too rare to measure the rest against
-            weights = _visits(matrix, _heaviest(structure))
-        totals = _finite(np.bincount(class_of, weights), "The ratios of stationary probabilities")
-    return weights / totals[class_of]
+        weights = _iterate(structure) if sparse.issparse(matrix) else None
+        weights = _eliminate(structure) if weights is None else weights
+    return weights / np.bincount(class_of, weights)[class_of]
 
 
 def hitting_times(structure: Structure, targets: np.ndarray) -> np.ndarray:
@@ -81,19 +79,29 @@ def killed_outside(matrix: Matrix, free: np.ndarray) -> Solver:
     return factor(block(matrix, inside, inside), (matrix @ ~free)[inside])
 
 
+def _eliminate(structure: Structure) -> np.ndarray:
+    """Count visits against one root in each class. If that is too rare, look for a heavier one."""
+    with contextlib.suppress(PrecisionError):
+        return _visits(structure.matrix, structure.roots)
+    with contextlib.suppress(PrecisionError):
+        return _visits(structure.matrix, _heaviest(structure, 1e5))
+    return _visits(structure.matrix, _heaviest(structure, 1e250))
+
+
 def _visits(matrix: Matrix, roots: np.ndarray) -> np.ndarray:
     """The mean number of visits to each state between two visits to the root of its class."""
     visits = np.zeros(matrix.shape[0])
     visits[roots] = 1
     free = visits == 0
     visits[free] = killed_outside(matrix, free)((visits @ matrix)[free], True)
+    _finite(visits.sum(keepdims=True), "The ratios of stationary probabilities")
     return visits
 
 
-def _heaviest(structure: Structure) -> np.ndarray:
-    """In each class, the state where a very long run spends most time."""
+def _heaviest(structure: Structure, steps: float) -> np.ndarray:
+    """In each class, the state where a run of about so many steps spends most time."""
     ones = np.ones(structure.size)
-    time = factor(structure.matrix, 1e-250 * ones)(ones, True)
+    time = factor(structure.matrix, ones / steps)(ones, True)
     order = np.lexsort((time, structure.class_of))
     return order[np.bincount(structure.class_of).cumsum() - 1]
 
@@ -119,9 +127,7 @@ def _iterate(structure: Structure) -> np.ndarray | None:
         if np.ptp(ratio) < 1e-12:
             return laws[:, 0] / leaving
         apart = np.abs(ratio / np.median(ratio[::97]) - 1) @ laws[:, 1]
-        if apart > 1e-14 and math.log(apart / before) * (_MOST_SWEEPS - done) / 10 > math.log(
-            1e-14 / apart
-        ):
+        if apart * min(apart / before, 1) ** ((_MOST_SWEEPS - done) / 10) > 1e-14:
             return None
         before = max(apart, 1e-14)
     return None

@@ -40,6 +40,11 @@ def steps_per_squaring(matrix: Matrix) -> float:
     return math.inf if size > MOST_DENSE else size**3 / 30 / (matrix.size + 5000)
 
 
+def most_steps(matrix: Matrix) -> int:
+    """How far an open-ended search goes in a chain too large to square."""
+    return int(MOST_WORK / (matrix.size + 5000))
+
+
 def law_after(matrix: Matrix, law: np.ndarray, steps: int) -> np.ndarray:
     """μKᵗ, by single steps or by squaring, whichever is cheaper."""
     worth = max(steps_per_squaring(matrix), 1)
@@ -75,14 +80,14 @@ def mixing_time(matrix: Matrix, law: np.ndarray | None, target: np.ndarray, eps:
     if law is None:
         return _bisect(as_dense(matrix), None, target, eps)
     large = target.size > MOST_DENSE
-    budget = MOST_WORK / (matrix.size + 5000) if large else 4 * steps_per_squaring(matrix)
+    budget = most_steps(matrix) if large else int(4 * steps_per_squaring(matrix))
     if not large or _mass_out_of_reach(matrix, law, target, budget) <= eps:
-        for t, distance in zip(range(int(budget)), _distances(matrix, law, target), strict=False):
+        for t, distance in zip(range(budget), _distances(matrix, law, target), strict=False):
             if distance <= eps:
                 return t
     if large:
         raise LimitError(
-            f"The mixing time is above {int(budget):,} steps. To search further needs a dense "
+            f"The mixing time is above {budget:,} steps. To search further needs a dense "
             f"matrix, and the limit for that is {MOST_DENSE:,} states; this chain has "
             f"{target.size:,}. Call .tv(steps, start) for as many steps as you can wait for."
         )

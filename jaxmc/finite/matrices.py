@@ -6,12 +6,11 @@ import numpy as np
 from scipy import sparse
 
 from jaxmc.errors import InputError, LimitError
-from jaxmc.finite.states import States
+from jaxmc.finite.states import SUM_SLACK, States
 
 Matrix: TypeAlias = Any  # a float64 ndarray, or a csr_array with sorted indices and no stored zero
 
 MOST_DENSE = 6000
-ROW_SUM_SLACK = 0.005  # admits a table printed to three decimals
 
 
 def read_square(matrix: Any, labels: Any, noun: str) -> tuple[Matrix, States]:
@@ -111,7 +110,7 @@ def block(matrix: Matrix, rows: np.ndarray, columns: np.ndarray) -> Matrix:
 
 
 def _near(sums: np.ndarray, unit: float) -> np.ndarray:
-    return np.abs(sums - unit) <= ROW_SUM_SLACK * unit
+    return np.abs(sums - unit) <= SUM_SLACK * unit
 
 
 def _as_floats(matrix: Any, noun: str) -> Matrix:

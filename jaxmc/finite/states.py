@@ -10,6 +10,8 @@ import numpy as np
 
 from jaxmc.errors import InputError
 
+SUM_SLACK = 0.005  # admits probabilities printed to three decimals
+
 
 class States:
     """The states 0..size−1, with a distinct hashable label for each if the user gave labels."""
@@ -57,13 +59,7 @@ class States:
         """One state, or a law over the states, as a law."""
         if self._is_one(start):
             return self.mask(start).astype(float)
-        law = self.values("A starting law", start)
-        if law.min() < 0 or abs(law.sum() - 1) > 1e-3:
-            raise InputError(
-                f"A starting law has no negative entry and sums to 1; this one has least entry "
-                f"{law.min():g} and sum {law.sum():g}. Pass a law, or one state."
-            )
-        return law / law.sum()
+        return as_law("A starting law", self.values("A starting law", start))
 
     def values(self, noun: str, values: Any) -> np.ndarray:
         """A finite number for each state: an array, a function of the label, or a mapping.
@@ -75,10 +71,7 @@ class States:
         elif isinstance(values, Mapping) or hasattr(values, "iloc"):
             by_row = {self.index(state): value for state, value in values.items()}
             values = [by_row.get(row, 0) for row in range(self.size)]
-        try:
-            array = np.array(values, dtype=float)
-        except (TypeError, ValueError) as error:
-            raise InputError(f"{noun} must have a real number for each state: {error}") from error
+        array = _floats(noun, values)
         if array.shape != (self.size,):
             raise InputError(
                 f"{noun} must have one number for each of the {self.size:,} states; "
@@ -106,6 +99,26 @@ class States:
     def _is_one(self, state: Any) -> bool:
         scalar = isinstance(state, str) or getattr(state, "ndim", None) == 0
         return scalar or not isinstance(state, Iterable) or self._is_label(state)
+
+
+def as_law(noun: str, values: Any) -> np.ndarray:
+    """A vector of probabilities, rescaled to sum to 1 if it nearly does."""
+    law = _floats(noun, values)
+    if law.ndim != 1 or not law.size:
+        raise InputError(f"{noun} must have shape (states,); got shape {law.shape}.")
+    if not (law.min() >= 0 and abs(law.sum() - 1) <= SUM_SLACK):
+        raise InputError(
+            f"{noun} must sum to 1 and have no negative entry; its sum is {law.sum():g} and its "
+            f"least entry is {law.min():g}. Divide counts or weights by their sum."
+        )
+    return law / law.sum()
+
+
+def _floats(noun: str, values: Any) -> np.ndarray:
+    try:
+        return np.array(values, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{noun} must have a real number for each state: {error}") from error
 
 
 def _checked(labels: Any, size: int) -> list:

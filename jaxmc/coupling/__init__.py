@@ -1,0 +1,1 @@
+"""Couplings of laws and of chains."""

@@ -1,0 +1,1 @@
+"""How far a chain is from its stationary law."""
