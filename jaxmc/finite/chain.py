@@ -126,7 +126,7 @@ class FiniteChain(Result):
     @property
     def is_irreducible(self) -> bool:
         """Whether every state can reach every other."""
-        return not self._structure.class_of.any()
+        return self._structure.is_irreducible
 
     @property
     def period(self) -> int:

@@ -29,6 +29,8 @@ _FEW_STATES = 400
 
 def factor(rates: Matrix, exits: np.ndarray) -> Solver:
     """Factor A once, for any number of solves. The diagonal of `rates` is ignored."""
+    if not exits.size:
+        return lambda b, left: b
     if sparse.issparse(rates):
         return _factor_sparse(rates, exits)
     transposed = _dense_lu(-rates.T, exits)
@@ -39,8 +41,8 @@ def factor(rates: Matrix, exits: np.ndarray) -> Solver:
 def _dense_lu(system: np.ndarray, exits: np.ndarray) -> np.ndarray:
     """The packed LU factors of Aᵀ, from its off-diagonal part `system`, which is overwritten."""
     size = exits.size
-    np.fill_diagonal(system, 0)
-    np.fill_diagonal(system, exits - system.sum(axis=0))
+    system.flat[:: size + 1] = 0
+    system.flat[:: size + 1] = exits - system.sum(axis=0)
     if size == 1:
         return system
     lu, swaps, singular = lapack.dgetrf(system)
@@ -48,7 +50,7 @@ def _dense_lu(system: np.ndarray, exits: np.ndarray) -> np.ndarray:
         # With the chance of leaving, each column of multipliers should add up to 1.
         leaving = blas.dtrsv(lu, exits, trans=1)
         errors = blas.dtrmv(lu, np.ones(size), lower=1, trans=1, diag=1) - leaving
-        if np.abs(errors).sum() <= _PIVOT_ERROR * size:
+        if blas.dasum(errors) <= _PIVOT_ERROR * size:
             return lu
     a, b = slice(size // 2), slice(size // 2, None)
     first = system[a, a] = _dense_lu(system[a, a], exits[a] - system[b, a].sum(axis=0))
@@ -113,8 +115,6 @@ def _solve_rounds(rounds: list[_Round], core: Solver, b: np.ndarray, left: bool)
 
 
 def _factor_core(rates: sparse.csr_array, exits: np.ndarray) -> Solver:
-    if not exits.size:
-        return lambda b, left: b
     size = exits.size
     narrow = size > 4 * _FEW_STATES and _bandwidth(rates) <= min(MOST_BANDWIDTH, size / 5)
     solver = _sparse_lu(rates, exits) if narrow else None

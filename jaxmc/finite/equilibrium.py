@@ -18,12 +18,15 @@ _MOST_SWEEPS = 1500
 def stationary_weights(structure: Structure) -> np.ndarray:
     """The stationary laws of all the recurrent classes, added together."""
     matrix, class_of = structure.matrix, structure.class_of
-    if not structure.is_closed.all():
+    if not structure.is_irreducible:
         recurrent = np.flatnonzero(structure.is_recurrent)
-        weights = np.zeros(structure.size)
-        weights[recurrent] = stationary_weights(Structure(block(matrix, recurrent, recurrent)))
-        return weights
-    if not structure.is_complete and structure.balancing_weights is not None:
+        weights = structure.is_recurrent.astype(float)
+        if recurrent.size == np.count_nonzero(structure.is_closed):  # only absorbing states
+            return weights
+        if recurrent.size < structure.size:
+            weights[recurrent] = stationary_weights(Structure(block(matrix, recurrent, recurrent)))
+            return weights
+    if not structure.is_tame and structure.balancing_weights is not None:
         return structure.balancing_weights
     with np.errstate(all="ignore"):
         weights = _iterate(structure) if sparse.issparse(matrix) else None
@@ -75,8 +78,13 @@ def group_inverse(matrix: Matrix, law: np.ndarray) -> Callable[[np.ndarray], np.
 
 def killed_outside(matrix: Matrix, free: np.ndarray) -> Solver:
     """The solver for I − K on the states in the mask `free`."""
-    inside = np.flatnonzero(free)
-    return factor(block(matrix, inside, inside), (matrix @ ~free)[inside])
+    inside = free.nonzero()[0]
+    return factor(block(matrix, inside, inside), _row_sums(matrix, ~free)[inside])
+
+
+def _row_sums(matrix: Matrix, columns: np.ndarray) -> np.ndarray:
+    # No dense product here: NumPy's BLAS threads would spin on while SciPy's factor the matrix.
+    return matrix @ columns if sparse.issparse(matrix) else matrix[:, columns].sum(axis=1)
 
 
 def _eliminate(structure: Structure) -> np.ndarray:
@@ -93,7 +101,7 @@ def _visits(matrix: Matrix, roots: np.ndarray) -> np.ndarray:
     visits = np.zeros(matrix.shape[0])
     visits[roots] = 1
     free = visits == 0
-    visits[free] = killed_outside(matrix, free)((visits @ matrix)[free], True)
+    visits[free] = killed_outside(matrix, free)(_row_sums(matrix.T, ~free)[free], True)
     _finite(visits.sum(keepdims=True), "The ratios of stationary probabilities")
     return visits
 

@@ -20,10 +20,10 @@ def random_walk(graph: Any, labels: Any, weight: str | None) -> tuple[Matrix, St
     """K(x, y) = c(x, y) / Σ_z c(x, z)."""
     if is_graph(graph):
         graph, nodes = _adjacency(graph, weight)
-        labels = nodes if labels is None else labels
-    matrix, states = read_square(graph, labels, "adjacency matrix")
-    if weight is None:
-        matrix = (matrix > 0).astype(float)
+        matrix, states = read_square(graph, nodes if labels is None else labels, "graph")
+    else:
+        matrix, states = read_square(graph, labels, "adjacency matrix")
+        matrix = (matrix > 0).astype(float) if weight is None else matrix
     degrees = matrix.sum(axis=1)
     if not degrees.all():
         stuck = np.flatnonzero(degrees == 0)

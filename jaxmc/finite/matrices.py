@@ -38,13 +38,12 @@ def read_square(matrix: Any, labels: Any, noun: str) -> tuple[Matrix, States]:
 
 def check_row_sums(matrix: Matrix, states: States) -> np.ndarray:
     """The row sums, which must all be near 1 or all be near 100."""
-    sums = matrix.sum(axis=1)
-    if _near(sums, 1).all() or _near(sums, 100).all():
+    sums = matrix @ np.ones(states.size) if sparse.issparse(matrix) else matrix.sum(axis=1)
+    if _all_near(sums):
         return sums
     unit = 100 if np.median(sums) > 10 else 1
-    wrong = np.flatnonzero(~_near(sums, unit))
-    columns = matrix.sum(axis=0)
-    if _near(columns, 1).all() or _near(columns, 100).all():
+    wrong = np.flatnonzero(np.abs(sums - unit) > SUM_SLACK * unit)
+    if _all_near(matrix.sum(axis=0)):
         remedy = "The columns do sum to it: pass the transpose, so that each row is a law."
     else:
         remedy = "Correct it, or use FiniteChain.from_graph if the entries are counts or weights."
@@ -57,6 +56,8 @@ def check_row_sums(matrix: Matrix, states: States) -> np.ndarray:
 
 def divide_rows(matrix: Matrix, divisors: np.ndarray) -> Matrix:
     """Divide each row by its divisor, in place."""
+    if (divisors == 1).all():
+        return matrix
     if sparse.issparse(matrix):
         matrix.data /= np.repeat(divisors, np.diff(matrix.indptr))
     else:
@@ -109,8 +110,8 @@ def block(matrix: Matrix, rows: np.ndarray, columns: np.ndarray) -> Matrix:
     return matrix.take(rows, axis=0).take(columns, axis=1)
 
 
-def _near(sums: np.ndarray, unit: float) -> np.ndarray:
-    return np.abs(sums - unit) <= SUM_SLACK * unit
+def _all_near(sums: np.ndarray) -> bool:
+    return any(np.abs(sums - unit).max() <= SUM_SLACK * unit for unit in (1, 100))
 
 
 def _as_floats(matrix: Any, noun: str) -> Matrix:
@@ -127,7 +128,8 @@ def _as_floats(matrix: Any, noun: str) -> Matrix:
         ) from error
     matrix = sparse.csr_array(matrix, dtype=float, copy=True)
     matrix.sum_duplicates()
-    matrix.eliminate_zeros()
+    if not matrix.data.all():
+        matrix.eliminate_zeros()
     return matrix
 
 

@@ -21,6 +21,13 @@ class Structure:
     def is_complete(self) -> bool:
         return isinstance(self.matrix, np.ndarray) and bool(self.matrix.min() > 0)
 
+    @property
+    def is_tame(self) -> bool:
+        """Whether the matrix is dense, and no path is rare enough to underflow."""
+        if self.is_complete or not isinstance(self.matrix, np.ndarray):
+            return self.is_complete
+        return self.size <= 64 and self.graph.data.min() ** self.size > 1e-250
+
     @cached_property
     def graph(self) -> sparse.csr_array:
         # Never give csgraph a dense matrix: it drops the entries below 1e-8.
@@ -42,8 +49,14 @@ class Structure:
         return np.zeros(self.size, dtype=int)
 
     @cached_property
+    def is_irreducible(self) -> bool:
+        return not np.count_nonzero(self.class_of)
+
+    @cached_property
     def roots(self) -> np.ndarray:
         """The first state of each class."""
+        if self.is_irreducible:
+            return np.zeros(1, dtype=int)
         highest = np.maximum.accumulate(self.class_of)
         return highest.searchsorted(np.arange(highest[-1] + 1))
 
@@ -66,6 +79,8 @@ class Structure:
 
     def members(self, wanted: np.ndarray) -> list[np.ndarray]:
         """The states of each class where `wanted` is true."""
+        if self.is_irreducible:
+            return [np.arange(self.size)]
         order = self.class_of.argsort(kind="stable")
         counts = np.bincount(self.class_of)
         ends = counts.cumsum()[wanted]
@@ -127,8 +142,8 @@ class Structure:
     def _reverse_entries(self) -> np.ndarray | None:
         """K(y, x) for each edge (x, y), or None if some edge is one-way."""
         if isinstance(self.matrix, np.ndarray):
-            back = self.matrix.T[self.matrix > 0]
-            return back if back.all() else None
+            edges = self.matrix > 0
+            return self.matrix.T[edges] if (edges == edges.T).all() else None
         reverse = self.graph.tocsc()
         same = np.array_equal(reverse.indptr, self.graph.indptr)
         return (

@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+from jaxmc.coupling.lemma import independent, optimal, tv_distance
+from jaxmc.errors import InputError, LimitError
+
+
+@st.composite
+def joint_tables(draw):
+    size = draw(st.integers(1, 6))
+    counts = draw(st.lists(st.integers(0, 9), min_size=size**2, max_size=size**2).filter(any))
+    return np.reshape(counts, (size, size)) / sum(counts)
+
+
+def test_a_worked_example():
+    p, q = [0.2, 0.5, 0.3], [0.3, 0.4, 0.3]
+    assert_allclose(tv_distance(p, q), 0.1)
+    assert_allclose([optimal(p, q).trace(), independent(p, q).trace()], [0.9, 0.35])
+
+
+@given(joint_tables())
+def test_no_coupling_disagrees_less_often_than_the_distance(table):
+    assert 1 - table.trace() >= tv_distance(table.sum(axis=1), table.sum(axis=0)) - 1e-14
+
+
+@given(joint_tables())
+def test_the_optimal_coupling_attains_the_distance(table):
+    p, q = table.sum(axis=1), table.sum(axis=0)
+    for coupling in (optimal(p, q), independent(p, q)):
+        assert coupling.min() >= 0
+        assert_allclose([coupling.sum(axis=1), coupling.sum(axis=0)], [p, q], atol=1e-14)
+    assert_allclose(1 - optimal(p, q).trace(), tv_distance(p, q), atol=1e-14)
+
+
+def test_equal_and_disjoint_laws():
+    assert_allclose(optimal([0.5, 0.5], [0.5, 0.5]), np.eye(2) / 2)
+    assert_allclose(optimal([1, 0], [0, 1]), [[0, 1], [0, 0]])
+
+
+@pytest.mark.parametrize("q", [[1], [0.5, 0.4], [1.5, -0.5], [np.nan, 1], [[0.5, 0.5]], [], "ab"])
+@pytest.mark.parametrize("function", [tv_distance, optimal, independent])
+def test_what_is_not_a_matching_law_is_refused(function, q):
+    with pytest.raises(InputError):
+        function([0.5, 0.5], q)
+
+
+def test_only_the_tables_have_a_size_limit():
+    p = np.full(100_000, 1e-5)
+    assert tv_distance(p, p) == 0
+    with pytest.raises(LimitError, match="6,000"):
+        optimal(p, p)
