@@ -11,6 +11,7 @@ from jaxmc.errors import InputError
 from jaxmc.finite import FiniteChain
 from jaxmc.finite.matrices import read_square
 from jaxmc.io import edges, matrices
+from jaxmc.io.labels import similar_labels
 from jaxmc.io.layout import Layout, find_layout
 from jaxmc.io.text import Text, as_path, extension, read_text
 
@@ -62,7 +63,7 @@ def read_chain_with_notes(
         raise InputError(f"kind must be one of {', '.join(get_args(Kind))}; got {kind!r}.")
     text = read_text(as_path(path))
     notes: list[str] = []
-    if text.content.lstrip()[:14].lower() == "%%matrixmarket":
+    if text.part(0, 100).lstrip().lower().startswith("%%matrixmarket"):
         matrix, is_real = matrices.read_market(text)
         labels = list(range(1, matrix.shape[0] + 1))
         kind = kind or ("transitions" if is_real and _is_stochastic(matrix, 0.2) else "weights")
@@ -71,6 +72,7 @@ def read_chain_with_notes(
         notes += layout.notes
         if kind in ("directed", "undirected") or (kind is None and _lists_edges(layout)):
             matrix, labels = edges.read_edges(edges.with_edge_header(layout) or layout, weighted)
+            notes += similar_labels(labels)
             kind = kind or _direction(text, matrix)
         else:
             matrix, labels = matrices.read_matrix(layout), None
@@ -95,7 +97,7 @@ def _lists_edges(layout: Layout) -> bool:
 
 
 def _direction(text: Text, matrix: sparse.csr_array) -> Kind:
-    comments = text.content[: next(text.lines()).offset]
+    comments = text.part(0, next(text.lines()).offset)
     if said := re.search(r"\b(un)?directed\b|% *(a?sym) ", comments, re.IGNORECASE):
         return "undirected" if said[1] or said[2] == "sym" else "directed"
     both_ways = sparse.triu(matrix, 1).multiply(matrix.T).count_nonzero()

@@ -8,10 +8,11 @@ import numpy as np
 from jaxmc.errors import FileError
 from jaxmc.io.draws import Draws, gather_indexed, join_chains
 from jaxmc.io.layout import find_layout
+from jaxmc.io.rows import spacing
 from jaxmc.io.sheet import read_sheet
-from jaxmc.io.tables import spacing
-from jaxmc.io.text import open_text, read_text
+from jaxmc.io.text import read_text
 
+SMALL_FILE = 50_000
 _ENTRY = re.compile(r'\s*"?([^\W\d]\S*?)"?\s+(\d+)\s+(\d+)\s*')
 _INDEX_NAME = re.compile(r"(.*?)(?:index\.txt|\.ind)(?:\.\w+)?", re.IGNORECASE)
 _CHAIN_NAME = re.compile(r"(.*?)(?:(?:chain)?\d+\.txt|\d*\.out)(?:\.\w+)?", re.IGNORECASE)
@@ -40,10 +41,13 @@ def _siblings(path: Path, own_name: re.Pattern[str], their_name: re.Pattern[str]
 
 
 def _is_index(path: Path) -> bool:
-    if not path.is_file():  # A pipe can be read only once.
+    # A pipe can be read only once, and a large archive is too slow to unpack twice.
+    if not path.is_file() or (
+        path.stat().st_size > SMALL_FILE and not _INDEX_NAME.fullmatch(path.name)
+    ):
         return False
-    with open_text(path) as file:
-        entry = _ENTRY.fullmatch(file.readline(1000))
+    first = next(read_text(path).lines(), None)
+    entry = _ENTRY.fullmatch(first.content) if first else None
     return entry is not None and entry[2] == "1"
 
 

@@ -21,11 +21,14 @@ WEIGHT = re.compile(r"weights?|counts?|prob\w*|p|w|value", re.IGNORECASE)
 def plain_weights(text: Text) -> Text:
     """NetworkX ends each edge with its attributes, {} or {'weight': 2}: keep only the weight."""
 
-    def weight(attributes: re.Match[str]) -> str:
-        found = re.search(r"'weight': (?:np\.\w+\()?([^,})]+)", attributes[0])
-        return found[1] if found else "1"
+    def weight(attributes: re.Match[bytes]) -> bytes:
+        found = re.search(rb"'weight': (?:np\.\w+\()?([^,})]+)", attributes[0])
+        return found[1] if found else b"1"
 
-    return Text(text.path, re.sub(r"(?m)\{(?:'.*)?\}[ \t]*$", weight, text.content))
+    if text.data.find(b"{", 0) < 0:
+        return text
+    data = re.sub(rb"\{(?:'[^\r\n]*)?\}(?=[ \t]*(?:[\r\n]|$))", weight, text.data)
+    return Text(text.path, data, len(data))
 
 
 def with_edge_header(layout: Layout) -> Layout | None:
@@ -65,6 +68,8 @@ def read_edges(layout: Layout, weighted: bool) -> tuple[sparse.csr_array, list[A
 def _columns(layout: Layout) -> tuple[int, int, int | None]:
     source, target, weight = (_column(layout, name) for name in (SOURCE, TARGET, WEIGHT))
     if source is None or target is None:
+        if weight in (0, 1) and (source, target) != (None, None):
+            raise layout.text.error("it lacks a source or a target column. Give each edge both.")
         source, target = 0, 1
     elif weight is not None or layout.width > 3:
         return source, target, weight

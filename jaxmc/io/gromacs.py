@@ -5,15 +5,16 @@ import re
 
 from jaxmc.io.draws import Draws
 from jaxmc.io.layout import Layout
-from jaxmc.io.tables import draws_layout, read_table
+from jaxmc.io.tables import read_table
 from jaxmc.io.text import Text
+from jaxmc.io.trace import trace_layout
 
 
 def read_xvg(text: Text) -> Draws:
-    if text.content.rstrip().endswith("\n&"):  # Grace's mark for the end of a data set.
-        text = Text(text.path, text.content.rstrip()[:-1])
-    layout = draws_layout(text)
-    head = text.content[: layout.sample[0].offset]
+    if text.part(text.last_line_offset).strip() == "&":  # Grace's mark for the end of a data set.
+        text = dataclasses.replace(text, size=text.last_line_offset)
+    layout = trace_layout(text)
+    head = text.part(0, layout.sample[0].offset).replace("\r", "\n")
     labels = dict(re.findall(r'@\s*([xy])axis\s+label\s+"(.*)"', head))
     axis = labels.get("x", "Time")
     if not re.search("time|step|frame", axis, re.IGNORECASE):

@@ -4,15 +4,16 @@ import collections
 import csv
 import dataclasses
 import re
+import unicodedata
 from collections.abc import Sequence
 
-from jaxmc.io.text import Line, Text
+from jaxmc.io.text import ERROR_CELL, Line, Text
 
 SAMPLE_LINES, SAMPLE_CHARACTERS = 200, 100_000
 # Wider than what we parse: a column of "1,234.5" must raise an error, not pass for text.
 NUMBER_LIKE = re.compile(
     r"[-+−(]?[$€£]?[.,]?\d[\d.,\s']*(?:[ed][-+−]?\d+|/\d+)?\s?[-)%]?|[-+−]?(?:nan|inf|infinity)"
-    r"|true|false",
+    rf"|true|false|n/a|{ERROR_CELL}",
     re.IGNORECASE,
 )
 BLANKS = ("", "-", "–", "—", ".")
@@ -76,7 +77,7 @@ def _first_lines(text: Text) -> list[Line]:
     lines: list[Line] = []
     for line in text.lines():
         lines.append(line)
-        enough = len(lines) >= 8 and line.offset - lines[0].offset > SAMPLE_CHARACTERS
+        enough = len(lines) >= 6 and line.offset - lines[0].offset > SAMPLE_CHARACTERS
         if enough or len(lines) == SAMPLE_LINES:
             break
     if not lines:
@@ -102,7 +103,7 @@ def _one_column_with_decimal_commas(first: str, later: list[str]) -> bool:
 
 def _count(cells: Sequence[str]) -> tuple[int, int]:
     """How many cells are numbers, and how many are words."""
-    filled = [cell for cell in cells if cell not in BLANKS and cell != "NA"]
+    filled = [unicodedata.normalize("NFKC", c) for c in cells if c not in BLANKS and c != "NA"]
     numbers = sum(NUMBER_LIKE.fullmatch(cell) is not None for cell in filled)
     return numbers, len(filled) - numbers
 
@@ -137,7 +138,7 @@ def _first_data_row(
 
 
 def _adjacent(text: Text, upper: Line, lower: Line) -> bool:
-    return text.content.count("\n", upper.offset, lower.offset) == 1
+    return text.line_ends(upper.offset, lower.offset) == 1
 
 
 def _decimal_mark(text: Text, lines: list[Line], rows: list[list[str]], numeric: list[bool]) -> str:
@@ -163,13 +164,15 @@ def _header(layout: Layout, above: list[Line]) -> list[str] | None:
         return None
     text, line = layout.text, above[-1]
     names = layout.cells(line)
+    if layout.width == 1 and not _count(names)[0]:
+        names = [" ".join(names)]
     filled = sum(map(bool, names))
     if len(above) > 1 and _adjacent(text, above[-2], line):
         upper = layout.cells(above[-2])
         if len(upper) == layout.width and sum(map(bool, upper)) >= filled:
             raise text.error(
-                f"both {line.content.strip()[:60]!r} and the line above could be the header. "
-                "Keep one row of names, with numbers right below it.",
+                f"{line.content.strip()[:60]!r} is not a row of numbers, and the line above could "
+                "be the header too. Keep one row of names, with plain numbers right below it.",
                 line,
             )
     if filled == 1 and names[0] and sum(layout.numeric) > 1:
@@ -190,7 +193,7 @@ def _header(layout: Layout, above: list[Line]) -> list[str] | None:
 
 def _commented_header(layout: Layout) -> list[str] | None:
     """The names in a comment right above the data, where numpy.savetxt and PLUMED put them."""
-    above = layout.text.content[: layout.sample[0].offset].rstrip().rpartition("\n")[2]
+    above = "".join(layout.text.part(0, layout.sample[0].offset).rstrip().splitlines()[-1:])
     if not above.startswith("#"):
         return None
     names = split(re.sub(r"^#+(! FIELDS)?", "", above), layout.separator)

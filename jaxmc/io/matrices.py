@@ -4,6 +4,7 @@ import dataclasses
 import io
 import re
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -20,19 +21,21 @@ TOTAL = re.compile(r"(row |column |grand )?(total|sum)s?", re.IGNORECASE)
 
 def read_matrix(layout: Layout) -> pd.DataFrame:
     """The entries, with the states' names on the rows and the columns."""
-    layout = _without_empty_edges(_find_header(layout))
-    has_names = not layout.numeric[0] or _rows(layout) < sum(layout.numeric)
-    sheet = read_sheet(layout.with_text_in(0) if has_names else layout, _entry)
-    kept = [i for i, is_number in enumerate(sheet.layout.numeric) if is_number]
-    rows = [
-        i for i in range(len(sheet)) if not (has_names and TOTAL.fullmatch(sheet.columns[0][i]))
-    ]
+    layout = _mark_entries(_find_header(layout))
+    if layout.numeric[0] and _rows(layout) < sum(layout.numeric):
+        layout = layout.with_text_in(0)  # The states are numbered.
+    sheet = read_sheet(layout, _entry)
+    kept = [i for i, is_number in enumerate(layout.numeric) if is_number]
+    header = layout.header or [""] * layout.width
+    # The names stand first, or in a column with no heading.
+    texts = (i for i in range(layout.width) if not layout.numeric[i] and not (i and header[i]))
+    names = next((sheet.columns[i] for i in texts if any(sheet.columns[i])), None)
+    rows = [i for i in range(len(sheet)) if names is None or not TOTAL.fullmatch(names[i])]
     if len(rows) != len(kept):
         raise _not_square(layout, len(rows), len(kept))
     frame = pd.DataFrame(np.array([sheet.columns[i][rows] for i in kept]).T)
-    names = sheet.columns[0][rows] if has_names else []
-    if any(names):
-        frame.index = pd.Index(read_labels(names))
+    if names is not None:
+        frame.index = pd.Index(read_labels(names[rows]))
     if layout.header:
         # Publishers often capitalise the headings alone.
         spelling = {str(label).casefold(): label for label in frame.index}
@@ -46,7 +49,7 @@ def read_matrix(layout: Layout) -> pd.DataFrame:
 
 def is_square(layout: Layout) -> bool:
     """Whether the table has the shape of a matrix, with or without names along its sides."""
-    layout = _without_empty_edges(_find_header(layout))
+    layout = _mark_entries(_find_header(layout))
     extra = sum(layout.numeric) - _rows(layout)
     first = [layout.cells(line)[0] for line in layout.sample]
     return extra == 0 or (extra == 1 and layout.numeric[0] and _are_names(first))
@@ -56,14 +59,13 @@ def read_market(text: Text) -> tuple[Any, bool]:
     """A Matrix Market file's entries, and whether it declares them to be real numbers."""
     from scipy.io import mmread
 
-    banner, _, body = text.content.lstrip().partition("\n")
+    content = "\n".join(text.part().strip().splitlines()) + "\n"
     try:
-        # The last line end keeps SciPy's parser inside the text.
-        matrix = mmread(io.BytesIO(f"{banner}\n{body}\n".encode()))
+        matrix = mmread(io.BytesIO(content.encode()))
     except (ValueError, OverflowError) as error:
         reason = str(error).rstrip(".")
         raise text.error(f"it is not valid Matrix Market ({reason}). Export it again.") from error
-    return matrix, "real" in banner.lower()
+    return matrix, "real" in content.partition("\n")[0].lower()
 
 
 def _entry(cell: str) -> float:
@@ -77,13 +79,15 @@ def _entry(cell: str) -> float:
 
 
 def _rows(layout: Layout) -> int:
+    """The number of rows, counted no further than is needed to tell that there are too many."""
     lines = layout.text.lines(layout.sample[0].offset) if layout.sample else ()
-    return sum(not TOTAL.match(line.content.lstrip('" ')) for line in lines)
+    starts = (re.match(r"\W*([\w ]*)", line.content) for line in islice(lines, layout.width + 3))
+    return sum(not (start and TOTAL.fullmatch(start[1].strip())) for start in starts)
 
 
 def _are_names(cells: Sequence[str]) -> bool:
-    whole = all(re.fullmatch(r"-?\d+(\.0*)?", cell) for cell in cells)
-    return whole and len(set(cells)) == len(cells)
+    labels = read_labels(cells)
+    return all(isinstance(label, int) for label in labels) and len(set(labels)) == len(labels)
 
 
 def _find_header(layout: Layout) -> Layout:
@@ -105,12 +109,16 @@ def _find_header(layout: Layout) -> Layout:
     return layout
 
 
-def _without_empty_edges(layout: Layout) -> Layout:
-    """Count every column but the names, the totals and those of a trailing separator."""
+def _mark_entries(layout: Layout) -> Layout:
+    """Mark the columns of entries, even those that begin with blanks, but not the totals."""
+    rows = [cells for line in layout.sample if len(cells := layout.cells(line)) == layout.width]
     header = layout.header or [""] * layout.width
-    last = max((i for i in range(layout.width) if layout.numeric[i] or header[i]), default=0)
-    numeric = [0 < i <= last and not TOTAL.fullmatch(name) for i, name in enumerate(header)]
-    return dataclasses.replace(layout, numeric=[layout.numeric[0], *numeric[1:]])
+    numeric = []
+    for i, name in enumerate(header):
+        cells = {row[i] for row in rows}
+        zeros = cells.issubset(BLANKS) and (any(cells) or (i > 0 and bool(name)))
+        numeric.append((layout.numeric[i] or zeros) and not TOTAL.fullmatch(name))
+    return dataclasses.replace(layout, numeric=numeric)
 
 
 def _not_square(layout: Layout, rows: int, columns: int) -> FileError:

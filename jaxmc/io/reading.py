@@ -11,8 +11,9 @@ from jaxmc.io.coda import find_index, read_coda
 from jaxmc.io.draws import Draws, join_chains
 from jaxmc.io.gromacs import read_xvg
 from jaxmc.io.stan import is_stan, read_stan
-from jaxmc.io.tables import draws_layout, read_table
+from jaxmc.io.tables import read_table
 from jaxmc.io.text import as_path, extension, read_text
+from jaxmc.io.trace import trace_layout
 
 BINARY_READERS = {".npy": read_numpy, ".npz": read_numpy, ".nc": read_netcdf, ".nc4": read_netcdf}
 
@@ -43,9 +44,9 @@ def read_draws(*paths: PathLike | Iterable[PathLike]) -> Draws:
         if file.resolve() in seen:
             raise FileError(f"{file} is given twice, which would overstate the ESS. Give it once.")
         seen.add(file.resolve())
-    if not any(file.suffix.lower() in BINARY_READERS for file in files):
-        if index := find_index(files):
-            return read_coda(index, files)
+    all_text = not any(file.suffix.lower() in BINARY_READERS for file in files)
+    if all_text and (index := find_index(files)):
+        return read_coda(index, files)
     return join_chains(files, [_read(file) for file in files])
 
 
@@ -68,4 +69,4 @@ def _read(path: Path) -> Draws:
     text = read_text(path)
     if is_stan(text):
         return read_stan(text)
-    return read_xvg(text) if extension(path) == ".xvg" else read_table(draws_layout(text))
+    return read_xvg(text) if extension(path) == ".xvg" else read_table(trace_layout(text))

@@ -1,13 +1,19 @@
-"""A table's values. pandas parses blocks of lines; a block that it rejects is gone through."""
+"""A table's values.
+
+pandas reads a large, regular file in one call. Other files go to it in blocks, without their
+comments. A block that it rejects is read line by line, which mends the fault or names its place.
+"""
 
 import dataclasses
 import io
 import itertools
 import math
+import mmap
 import os
 import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,10 +22,10 @@ from jaxmc.errors import FileError
 from jaxmc.io.layout import Layout
 from jaxmc.io.text import COMMENT, Line
 
-BLOCK_CHARACTERS, LEAST_BLOCK_ROWS = 2**22, 2000
+BLOCK_BYTES, LEAST_BLOCK_ROWS = 2**22, 2000
 NOT_A_NUMBER = ["nan", "-nan", "NaN", "NAN", "NA"]
 _WORDS = {"true": 1.0, "false": 0.0, "na": math.nan}
-_COMMENT_LINES = re.compile(rf"\n{COMMENT}.*", re.MULTILINE)
+_COMMENT_LINES = re.compile(rf"\n{COMMENT}.*".encode(), re.MULTILINE)
 
 Parse = Callable[[str], float]
 Block = tuple[np.ndarray, np.ndarray]
@@ -54,9 +60,11 @@ def read_sheet(layout: Layout, parse: Parse = number) -> Sheet:
     """Read every row. A cell of a numeric column that `parse` rejects is an error."""
     if not layout.sample:
         raise layout.text.error("it has a header but no rows. Check that it is whole.")
+    if (frame := _whole_file(layout)) is not None:
+        return Sheet(layout, [_writable(column.to_numpy()) for _, column in frame.items()])
 
     def read(span: tuple[int, int]) -> Block:
-        return _with_pandas(layout, *span) or _line_by_line(layout, parse, *span)
+        return _block(layout, *span) or _line_by_line(layout, parse, *span)
 
     # pandas parses without the interpreter lock.
     pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
@@ -68,43 +76,68 @@ def read_sheet(layout: Layout, parse: Parse = number) -> Sheet:
     return Sheet(layout, [next(numbers if is_number else words) for is_number in layout.numeric])
 
 
+def _whole_file(layout: Layout) -> pd.DataFrame | None:
+    """Given a path, pandas uses every core and copies nothing."""
+    text, start = layout.text, layout.sample[0].offset
+    if not isinstance(text.data, mmap.mmap) or text.size < len(text.data):
+        return None
+    open_quote = any(line.count('"') % 2 for line in text.part(0, start).splitlines())
+    # A comment fails as a number, but passes as text. Stan's are at the end: see them early.
+    comments = text.data.find(b"#", text.size - 1000 if layout.numeric[0] else start) >= 0
+    if open_quote or comments:
+        return None
+    path = os.path.abspath(text.path)
+    return _with_pandas(layout, path, skiprows=text.line_ends(0, start), compression=None)
+
+
+def _writable(values: np.ndarray) -> np.ndarray:
+    values.flags.writeable = True
+    return values
+
+
 def _spans(layout: Layout) -> Iterator[tuple[int, int]]:
-    content, start = layout.text.content, layout.sample[0].offset
+    text, start = layout.text, layout.sample[0].offset
     # Each block costs some time for each column, so wide tables get larger blocks.
-    size = max(BLOCK_CHARACTERS, LEAST_BLOCK_ROWS * len(layout.sample[0].content))
-    while start < len(content):
-        stop = content.find("\n", start + size) + 1 or len(content)
+    size = max(BLOCK_BYTES, LEAST_BLOCK_ROWS * len(layout.sample[0].content))
+    while start < text.size:
+        stop = text.data.find(b"\n", start + size, text.size) + 1 or text.size
         yield start, stop
         start = stop
 
 
-def _with_pandas(layout: Layout, start: int, stop: int) -> Block | None:
-    block = layout.text.content[start:stop]
-    if any(mark in block for mark in "#@%`"):
-        block = _COMMENT_LINES.sub("", "\n" + block)
+def _block(layout: Layout, start: int, stop: int) -> Block | None:
+    block = layout.text.data[start:stop]
+    if any(mark in block for mark in b"#@%`"):
+        block = _COMMENT_LINES.sub(b"", b"\n" + block.replace(b"\r", b"\n"))
+    frame = _with_pandas(layout, io.BytesIO(block), low_memory=False)
+    if frame is None:
+        return None
+    numeric = np.array(layout.numeric)
+    return frame.loc[:, numeric].to_numpy(np.float64).T, frame.loc[:, ~numeric].to_numpy(object).T
+
+
+def _with_pandas(layout: Layout, source: str | io.BytesIO, **options: Any) -> pd.DataFrame | None:
     numeric = np.array(layout.numeric)
     types = {i: np.float64 if is_number else object for i, is_number in enumerate(numeric)}
+    # An empty cell, or a short row, must not pass as NaN; a label such as NA must keep its text.
+    missing = {i: NOT_A_NUMBER if is_number else [] for i, is_number in enumerate(numeric)}
     try:
         frame = pd.read_csv(
-            io.BytesIO(block.encode()),
+            source,
             sep=r"\s+" if layout.separator == " " else layout.separator,
             decimal=layout.decimal,
             header=None,
             dtype=np.float64 if numeric.all() else types,
-            skipinitialspace=True,
-            # Without this an empty cell, or a short row, would pass as NaN.
+            skipinitialspace=not numeric.all(),
             keep_default_na=False,
-            na_values=NOT_A_NUMBER,
+            na_values=NOT_A_NUMBER if numeric.all() else missing,
+            **options,
         )
     except ValueError:
         return None
-    if frame.shape[1] != layout.width:
-        return None
-    words = frame.loc[:, ~numeric]
-    # A label such as "NA" has lost its text; and where no number is needed, a row can be short.
-    if words.isna().any(axis=None) or (not numeric.any() and words.eq("").any(axis=None)):
-        return None
-    return frame.loc[:, numeric].to_numpy(np.float64).T, words.to_numpy(object).T
+    # Where no cell has to be a number, nothing else would tell a short row.
+    short = not numeric.any() and frame.eq("").any(axis=None)
+    return frame if frame.shape[1] == layout.width and not short else None
 
 
 def _line_by_line(layout: Layout, parse: Parse, start: int, stop: int) -> Block:

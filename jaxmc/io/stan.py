@@ -7,24 +7,24 @@ import warnings
 from jaxmc.errors import JaxmcWarning
 from jaxmc.io.draws import Draws, gather_indexed
 from jaxmc.io.sheet import read_sheet
-from jaxmc.io.tables import column_names, draws_layout, without_last_line
 from jaxmc.io.text import Text
+from jaxmc.io.trace import column_names, trace_layout, without_last_line
 
 APPROXIMATION_COLUMNS = re.compile(r"\b(log_g__|log_q__|lp_approx__)")
 
 
 def is_stan(text: Text) -> bool:
     first = next(text.lines(), None)
-    if first is None:
-        return "stan_version_major" in text.content
-    comments = text.content[: first.offset]
-    return "stan_version_major" in comments or bool(APPROXIMATION_COLUMNS.search(first.content))
+    approximate = first is not None and APPROXIMATION_COLUMNS.search(first.content)
+    return bool(approximate) or "stan_version_major" in text.part(
+        0, first.offset if first else None
+    )
 
 
 def read_stan(text: Text) -> Draws:
     lines = text.lines()
     header, first_row = next(lines, None), next(lines, None)
-    comments = text.content[: header.offset] if header else text.content
+    comments = text.part(0, header.offset if header else None)
     settings = dict(re.findall(r"#\s*(\w+) *= *(\w+)", comments)[::-1])
     approximate = header and APPROXIMATION_COLUMNS.search(header.content)
     method = settings.get("method", "approximate" if approximate else "sample")
@@ -40,17 +40,19 @@ def read_stan(text: Text) -> Draws:
         return int(settings[name]) if settings.get(name, "").isdecimal() else default
 
     thin, steps = max(1, count("thin")), count("num_samples")
-    timing = re.search(r"([\d.e+-]+) seconds \(Sampling\)", text.content[-2000:])
+    timing = re.search(r"([\d.e+-]+) seconds \(Sampling\)", text.part(-2000))
     notes: list[str] = []
-    if timing is None and not text.content.endswith("\n"):  # Stan ends every line it finishes.
+    if timing is None and not text.ends_its_line:  # Stan ends every line it finishes.
         text, note = without_last_line(text)
         notes.append(note)
-    layout = draws_layout(text)
+    layout = trace_layout(text)
+    if layout.header is None:
+        raise text.error("the row of column names is missing. Restore it from another chain.")
     sheet = read_sheet(layout)
 
     warm_up = 0
     if settings.get("save_warmup") in ("1", "true") and settings.get("algorithm") != "fixed_param":
-        adapted = text.content.find("# Adaptation terminated")
+        adapted = text.data.find(b"# Adaptation terminated", 0)
         warm_up = math.ceil(count("num_warmup", count("warmup")) / thin)
         if adapted > 0:
             warm_up = sum(1 for _ in text.lines(first_row.offset, adapted))

@@ -1,10 +1,10 @@
 """The one place where a file becomes text."""
 
 import bz2
-import contextlib
 import dataclasses
 import gzip
 import lzma
+import mmap
 import os
 import re
 import reprlib
@@ -12,13 +12,17 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from jaxmc.errors import FileError, InputError
 
-# A spreadsheet's #N/A in the first column is a bad value: taking it for a comment would lose a row.
-COMMENT = r'[ \t]*"?(?:#(?!N/A|DIV/0!|VALUE!|REF!|NUM!|NAME\?|NULL!|#+(?:[,;\t]|$))|[@%]|```)'
+ERROR_CELL = r"#(?:N/A|DIV/0!|VALUE!|REF!|NUM!|NAME\?|NULL!)"
+# A spreadsheet's #N/A, or a node named @ann, must not pass for a comment and lose its row.
+COMMENT = rf'[ \t]*"?(?:(?!{ERROR_CELL})#|%(?!\w)|@(?:\s|TYPE|type |target |with )|```|sep=.?$)'
 _NO_CELLS = re.compile(rf'{COMMENT}|[\s,;|"]*$|[\s|:-]*--[\s|:-]*$')
+
+
+LEAST_MAPPED_BYTES = 2**22
 
 
 class Line(NamedTuple):
@@ -28,23 +32,46 @@ class Line(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Text:
-    """A file's content, with "\\n" line ends."""
+    """A file's first `size` bytes. Only what is asked for is decoded: pandas reads the rest."""
 
     path: Path
-    content: str
+    data: bytes | mmap.mmap
+    size: int
+
+    def part(self, start: int = 0, stop: int | None = None) -> str:
+        """The text between two offsets, which count from the end if negative."""
+        start, stop, _ = slice(start, stop).indices(self.size)
+        return self.data[start:stop].decode("utf-8-sig", errors="replace")
 
     def lines(self, start: int = 0, stop: int | None = None) -> Iterator[Line]:
         """The lines that hold cells: no comments, blank rows or rules."""
-        for match in re.compile(".+").finditer(self.content, start, stop or len(self.content)):
-            if not _NO_CELLS.match(match[0]):
-                yield Line(match.start(), match[0])
+        for match in re.compile(rb"[^\r\n]+").finditer(self.data, start, stop or self.size):
+            line = Line(match.start(), self.part(*match.span()))
+            if _NO_CELLS.match(line.content):
+                continue
+            if "\ufffd" in line.content or "\0" in line.content:
+                raise self.error("this is not UTF-8 text. Save the file as CSV, in UTF-8.", line)
+            yield line
 
-    def line_number(self, offset: int) -> int:
-        return self.content.count("\n", 0, offset) + 1
+    @property
+    def ends_its_line(self) -> bool:
+        return self.part(-1) in ("\r", "\n")
+
+    @property
+    def last_line_offset(self) -> int:
+        stop = max(0, self.size - 2)
+        start = self.data.rfind(b"\n", 0, stop) + 1
+        return max(start, self.data.rfind(b"\r", start, stop) + 1)
+
+    def line_ends(self, start: int, stop: int) -> int:
+        span = self.data[start:stop]
+        return span.count(b"\n") + span.count(b"\r") - span.count(b"\r\n")
+
+    def place(self, offset: int) -> str:
+        return f"{self.path}, line {self.line_ends(0, offset) + 1}"
 
     def error(self, problem: str, line: Line | None = None) -> FileError:
-        place = f", line {self.line_number(line.offset)}" if line else ""
-        return FileError(f"{self.path}{place}: {problem}")
+        return FileError(f"{self.place(line.offset) if line else self.path}: {problem}")
 
 
 def as_path(path: Any) -> Path:
@@ -54,27 +81,19 @@ def as_path(path: Any) -> Path:
 
 
 def read_text(path: Path) -> Text:
-    with open_text(path) as file:
-        text = Text(path, file.read())
-    if "\0" in text.content:
-        raise text.error(
-            "it holds NUL bytes, so it is binary, UTF-16 or damaged. Save it as UTF-8 text.",
-            Line(text.content.index("\0"), ""),
-        )
-    return text
-
-
-@contextlib.contextmanager
-def open_text(path: Path) -> Iterator[IO[str]]:
-    """Open a file, compressed or not. Whatever goes wrong with it becomes a FileError."""
-    opener = _COMPRESSED.get(path.suffix.lower(), open)
+    """Open a file, compressed or not."""
     try:
-        with opener(path, "rt", encoding="utf-8-sig") as file:
-            yield file
-    except UnicodeDecodeError as error:
-        raise FileError(f"{path} is not UTF-8 text. Save it as CSV, in UTF-8.") from error
-    except (OSError, EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile) as error:
+        data = _UNPACK.get(path.suffix.lower(), _plain)(path)
+    except (
+        OSError,
+        EOFError,
+        RuntimeError,
+        lzma.LZMAError,
+        zlib.error,
+        zipfile.BadZipFile,
+    ) as error:
         raise unreadable(path, error) from error
+    return Text(path, data, len(data))
 
 
 def unreadable(path: Path, error: Exception) -> FileError:
@@ -84,20 +103,35 @@ def unreadable(path: Path, error: Exception) -> FileError:
 
 def extension(path: Path) -> str:
     """The suffix that tells the format: ".xvg" for DHDL.XVG.bz2."""
-    return (path.with_suffix("") if path.suffix.lower() in _COMPRESSED else path).suffix.lower()
+    return (path.with_suffix("") if path.suffix.lower() in _UNPACK else path).suffix.lower()
 
 
-def _open_zip(path: Path, mode: str, encoding: str) -> IO[str]:
+def _plain(path: Path) -> bytes | mmap.mmap:
+    with path.open("rb") as file:
+        if path.stat().st_size < LEAST_MAPPED_BYTES:
+            return file.read()
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+
+def _unzip(path: Path) -> bytes:
     with zipfile.ZipFile(path) as archive:
         names = [n for n in archive.namelist() if not n.endswith("/") and "__MACOSX" not in n]
         if len(names) != 1:
             raise FileError(f"{path} holds {len(names)} files, not one. Unpack it first.")
-        return zipfile.Path(archive, names[0]).open("r", encoding=encoding)
+        return archive.read(names[0])
 
 
-_COMPRESSED: dict[str, Callable[..., Any]] = {
-    ".gz": gzip.open,
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-    ".zip": _open_zip,
+def _stream(opener: Callable[[Path], Any]) -> Callable[[Path], bytes]:
+    def unpack(path: Path) -> bytes:
+        with opener(path) as file:
+            return file.read()
+
+    return unpack
+
+
+_UNPACK: dict[str, Callable[[Path], bytes | mmap.mmap]] = {
+    ".gz": _stream(gzip.open),
+    ".bz2": _stream(bz2.open),
+    ".xz": _stream(lzma.open),
+    ".zip": _unzip,
 }
