@@ -1,0 +1,11 @@
+from .correlation import Autocovariance as Autocovariance
+from .correlation import autocorrelation as autocorrelation
+from .correlation import autocovariance as autocovariance
+from .measures import burn_in as burn_in
+from .measures import ess as ess
+from .measures import mcse as mcse
+from .measures import nested_rhat as nested_rhat
+from .measures import rhat as rhat
+from .summary import Summary as Summary
+from .summary import summarise as summarise
+from .summary import summarise_batches as summarise_batches

@@ -1,0 +1,88 @@
+"""Autocovariance and autocorrelation about the mean of all chains."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from jaxmc import checks
+from jaxmc.display import Result
+from jaxmc.errors import InputError
+from jaxmc.stats.batches import batch
+from jaxmc.stats.inputs import as_array, by_component, draws_of, is_streamed, map_variables, warn
+from jaxmc.stats.spectra import lag_products
+
+
+@dataclasses.dataclass(frozen=True, repr=False, eq=False)
+class Autocovariance(Result):
+    """`values` (lag, ...) about the pooled `mean`, from `chains` chains of `draws` draws."""
+
+    values: np.ndarray
+    mean: np.ndarray
+    chains: int
+    draws: int
+
+    @property
+    def correlation(self) -> np.ndarray:
+        """The values over the variance: (lag, ...), NaN where there is no variance."""
+        with np.errstate(all="ignore"):
+            return self.values / self.values[0]
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the autocorrelation against the lag."""
+        from jaxmc import plot
+
+        return plot.autocorrelation(self.correlation, ax=ax)
+
+
+def autocovariance(draws: Any, lags: int | None = None) -> Any:
+    """The mean of (x_t − μ)(x_{t+l} − μ) over chains and t, for l < `lags` (default: all).
+
+    μ is the mean of all chains: centring each on its own would erase the slow correlation of
+    short chains. Each lag is divided by its own number of pairs, so the last few are noisy.
+    Returns an `Autocovariance` for each variable.
+
+    >>> autocovariance([1.0, 2.0, 3.0], lags=2).values.round(3) + 0
+    array([0.667, 0.   ])
+    """
+    most = None if lags is None else checks.whole("lags", lags, 1)
+
+    def one(leaf: Any, name: str) -> Autocovariance:
+        if isinstance(leaf, Autocovariance):
+            return dataclasses.replace(leaf, values=leaf.values[: _lags(most, len(leaf.values))])
+        array = as_array(leaf, name)
+        chains, count, *shape = array.shape
+        values, kept = by_component(array), _lags(most, count)
+        batches = batch(values, count)
+        with np.errstate(all="ignore"):
+            mean = batches.centre + batches.chain_means.mean(axis=1)
+            products = lag_products(values, mean[:, None], kept)
+        pairs = chains * (count - np.arange(kept))
+        return Autocovariance(
+            (products / pairs).T.reshape(kept, *shape), mean.reshape(shape)[()], chains, count
+        )
+
+    return map_variables(one, draws.autocovariance() if is_streamed(draws) else draws_of(draws))
+
+
+def autocorrelation(draws: Any, lags: int | None = None) -> Any:
+    """ρ_l, the `autocovariance` over the variance: (chain, draw, ...) to an array (lag, ...).
+
+    >>> noise = np.random.default_rng(0).normal(size=(1000, 50))
+    >>> autocorrelation(noise[:, 1:] + noise[:, :-1], lags=2).round(1)
+    array([1. , 0.5])
+    """
+
+    def one(covariance: Autocovariance, name: str) -> np.ndarray:
+        correlation = covariance.correlation
+        if np.isnan(correlation[0]).any():
+            warn(["Values that are constant, NaN or infinite have no autocorrelation."], name)
+        return correlation
+
+    return map_variables(one, autocovariance(draws, lags))
+
+
+def _lags(wanted: int | None, available: int) -> int:
+    if wanted is not None and wanted > available:
+        raise InputError(f"lags is {wanted}, but there are only {available}. Ask for fewer.")
+    return wanted or available

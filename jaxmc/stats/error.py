@@ -1,0 +1,84 @@
+"""The variance of the pooled mean, from a few long chains up to very many short ones."""
+
+import numpy as np
+
+from jaxmc.stats.batches import Batches
+from jaxmc.stats.spectra import lag_products
+
+FEW_CHAINS = 8  # Stan's estimator is biased with more: its noise no longer ends the sum.
+MANY_CHAINS = 1024  # The spread of this many chain means gives the error to 2%.
+SHORT = 32  # Too few batches to split, or to look for the end of the correlation.
+ANTITHETIC = -0.25
+
+
+def batch_size(chains: int, draws: int) -> int:
+    """The longest batches that cost the estimate no precision worth having."""
+    wanted = 2**13 if chains <= FEW_CHAINS else max(16, 2**12 // chains)
+    if FEW_CHAINS < chains < MANY_CHAINS:
+        wanted = max(wanted, SHORT)
+    return max(1, draws // wanted)
+
+
+def variance_of_mean(batches: Batches, *, whiten: bool = True) -> np.ndarray:
+    """One value for each component. With `whiten=False` few chains get exactly Stan's."""
+    full = batches.full
+    chains, count = full.shape[1:]
+    if chains >= MANY_CHAINS or (chains > FEW_CHAINS and count < SHORT // 2):
+        return batches.between / (chains - 1)
+    estimate = _split if chains <= FEW_CHAINS and count >= SHORT else _pooled
+    return estimate(full, whiten) * count * batches.sizes[0] / batches.draws
+
+
+def split(values: np.ndarray) -> np.ndarray:
+    """Each chain's halves as two chains. An odd chain loses its middle draw."""
+    half = values.shape[2] // 2
+    return np.concatenate([values[..., :half], values[..., values.shape[2] - half :]], axis=1)
+
+
+def _split(values: np.ndarray, whiten: bool) -> np.ndarray:
+    """Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021), equations 10 to 13."""
+    halves = split(values)
+    chains, count = halves.shape[1:]
+    means = halves.mean(axis=2)
+    own = lag_products(halves, means, count) / (chains * count)
+    within = own[:, :1] * count / (count - 1)
+    acf = 1 - (within - own) / (own[:, :1] + means.var(axis=1, ddof=1, keepdims=True))
+    acf[:, 0] = 1
+    tau, _ = initial_sequence(acf[:, : count - 1], whiten)
+    return values.var(axis=(1, 2), ddof=1) * tau / (chains * count)
+
+
+def _pooled(values: np.ndarray, whiten: bool) -> np.ndarray:
+    """Geyer's sum about the pooled mean, with the weights 1 − lag/n of a finite chain.
+
+    Over all lags this sum *is* the spread of the chain means, so it is right for short chains.
+    """
+    chains, count = values.shape[1:]
+    products = lag_products(values, values.mean(axis=(1, 2))[:, None], count)
+    padded = np.pad(products / products[:, :1], ((0, 0), (0, 3)))
+    tau, lags = initial_sequence(padded, whiten and count >= SHORT)
+    # Centring took the variance of the mean itself from every pair of draws in the window.
+    pairs = count**2 - np.maximum(count - lags, 0) * (count - lags + 1)
+    return products[:, 0] * tau / (chains * (chains * count**2 - pairs))
+
+
+def initial_sequence(acf: np.ndarray, whiten: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """τ by Geyer's (1992) initial monotone sequence, and the number of lags that it summed.
+
+    An antithetic chain's τ is the small difference of large terms. `whiten` first filters its
+    AR(1) part out, and puts it back in closed form (Andrews and Monahan 1992).
+    """
+    acf = acf.copy()
+    factor = np.ones(len(acf))
+    if whiten and (rows := acf[:, 1] < ANTITHETIC).any():
+        phi = acf[rows, 1:2]
+        mirrored = np.pad(acf[rows], ((0, 0), (1, 1)), mode="reflect")
+        white = (1 + phi**2) * acf[rows] - phi * (mirrored[:, :-2] + mirrored[:, 2:])
+        acf[rows] = white / white[:, :1]
+        factor[rows] = white[:, 0] / (1 - phi[:, 0]) ** 2
+    pairs = acf[:, :-1:2] + acf[:, 1::2]
+    pairs[:, -1] = 0
+    end = (pairs > 0).argmin(axis=1)
+    monotone = np.minimum.accumulate(pairs[:, : end.max() + 1], axis=1).clip(min=0)
+    last = acf[np.arange(len(acf)), 2 * end].clip(min=0)
+    return factor * (2 * monotone.sum(axis=1) - 1 + last), 2 * end

@@ -1,0 +1,45 @@
+"""Lagged products of many chains, from their summed power spectra."""
+
+import numpy as np
+
+from jaxmc.stats.threads import TILE, in_threads, slices
+
+SINGLE_PRECISION = 2**21  # From this many values a component, sampling noise hides float32's.
+
+
+def lag_products(values: np.ndarray, centres: np.ndarray, lags: int) -> np.ndarray:
+    """Σ over chains and t of y[t]·y[t + lag], y = values − centres: (component, lag).
+
+    `values` is (component, chain, draw) and `centres` is (component, chain or 1).
+    """
+    from scipy import fft
+
+    components, chains, draws = values.shape
+    length = fft.next_fast_len(draws + lags - 1, real=True)
+    centres = np.broadcast_to(centres, (components, chains))[..., None]
+    single = chains >= 64 and chains * draws >= SINGLE_PRECISION
+    rows = max(2 * TILE // length, 16 if single else 1)
+
+    def power(job: tuple[slice, list[slice]]) -> np.ndarray:
+        part, groups = job
+        total = np.zeros((part.stop - part.start, length // 2 + 1))
+        for group in groups:
+            centred = np.subtract(values[part, group], centres[part, group], dtype=float)
+            padded = np.zeros((*centred.shape[:2], length), np.float32 if single else float)
+            scale = np.ones((len(centred), 1))
+            if single:  # Squares of large or small values leave float32's range.
+                scale = np.maximum(centred.max((1, 2)), -centred.min((1, 2)))[:, None] + 1e-300
+                centred *= 1 / scale[..., None]
+            padded[..., :draws] = centred
+            parts = fft.rfft(padded).view(padded.dtype)
+            squares = np.einsum("pmf,pmf->pf", parts, parts)
+            total += scale**2 * (squares[:, ::2] + squares[:, 1::2])
+        return total
+
+    groups = slices(chains, rows)
+    shares = [groups[share] for share in slices(len(groups), max(8, len(groups) // 16))]
+    jobs = [(part, share) for part in slices(components, rows // chains) for share in shares]
+    spectrum = np.zeros((components, length // 2 + 1))
+    for (part, _), total in zip(jobs, in_threads(power, jobs, 4 * values.size), strict=True):
+        spectrum[part] += total
+    return fft.irfft(spectrum, length)[:, :lags]
