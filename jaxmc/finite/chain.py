@@ -20,8 +20,8 @@ class FiniteChain(Result):
     """A chain on finitely many states: K(x, y) is the chance of a step from x to y.
 
     `matrix` is (states, states): an array, nested lists, a SciPy sparse matrix or a pandas frame.
-    Rows that sum to within 0.5% of 1, or all of 100, are rescaled. Arguments name a state by its
-    label; results are arrays in the order of the rows. Definitions follow Levin and Peres,
+    Rows that sum to within 0.5% of 1, or all of 100, are rescaled. States are named by their
+    labels; arrays follow the order of the rows. Definitions follow Levin and Peres,
     *Markov Chains and Mixing Times* (2017).
 
     >>> chain = FiniteChain([[0.9, 0.1], [0.3, 0.7]], labels=["dry", "wet"])
@@ -110,18 +110,18 @@ class FiniteChain(Result):
 
     @property
     def classes(self) -> list[np.ndarray]:
-        """The rows in each communicating class, in order of the classes' first rows."""
-        return self._structure.members(np.ones_like(self._structure.is_closed))
+        """The states of each communicating class, in the order of the rows."""
+        return self._structure.members(np.ones_like(self._structure.is_closed), self._states.labels)
 
     @property
     def recurrent_classes(self) -> list[np.ndarray]:
-        """The rows in each class that the chain cannot leave."""
-        return self._structure.members(self._structure.is_closed)
+        """The states of each class that the chain cannot leave."""
+        return self._structure.members(self._structure.is_closed, self._states.labels)
 
     @property
     def transient_states(self) -> np.ndarray:
-        """The rows that the chain leaves for good."""
-        return np.flatnonzero(~self._structure.is_recurrent)
+        """The states that the chain leaves for good."""
+        return self.labels[~self._structure.is_recurrent]
 
     @property
     def is_irreducible(self) -> bool:
@@ -135,13 +135,13 @@ class FiniteChain(Result):
 
     @property
     def cyclic_classes(self) -> list[np.ndarray]:
-        """The `period` sets of rows that the one recurrent class visits in turn."""
+        """The `period` sets of states that the one recurrent class visits in turn."""
         self._require_one_law("cycle of classes")
-        rows = np.flatnonzero(self._structure.is_recurrent)
+        states = self.labels[self._structure.is_recurrent]
         if self.period == 1:
-            return [rows]
-        phases = self._structure.depths[rows] % self.period
-        return np.split(rows[phases.argsort(kind="stable")], np.bincount(phases).cumsum()[:-1])
+            return [states]
+        phases = self._structure.depths[self._structure.is_recurrent] % self.period
+        return np.split(states[phases.argsort(kind="stable")], np.bincount(phases).cumsum()[:-1])
 
     @property
     def is_ergodic(self) -> bool:

@@ -1,7 +1,6 @@
 """Where a chain ends up, and how long it takes to get there."""
 
 import contextlib
-import math
 from collections.abc import Callable
 
 import numpy as np
@@ -29,8 +28,8 @@ def stationary_weights(structure: Structure) -> np.ndarray:
     if not structure.is_tame and structure.balancing_weights is not None:
         return structure.balancing_weights
     with np.errstate(all="ignore"):
-        weights = _iterate(structure) if sparse.issparse(matrix) else None
-        weights = _eliminate(structure) if weights is None else weights
+        iterated = _iterate(structure) if sparse.issparse(matrix) else None
+        weights = _eliminate(structure) if iterated is None else iterated
     return weights / np.bincount(class_of, weights)[class_of]
 
 
@@ -134,7 +133,7 @@ def _iterate(structure: Structure) -> np.ndarray | None:
         ratio = laws[:, 0] / laws[:, 1]
         if np.ptp(ratio) < 1e-12:
             return laws[:, 0] / leaving
-        apart = np.abs(ratio / np.median(ratio[::97]) - 1) @ laws[:, 1]
+        apart = float(np.abs(ratio / np.median(ratio[::97]) - 1) @ laws[:, 1])
         if apart * min(apart / before, 1) ** ((_MOST_SWEEPS - done) / 10) > 1e-14:
             return None
         before = max(apart, 1e-14)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 from scipy import sparse
@@ -53,6 +54,7 @@ def law_after(matrix: Matrix, law: np.ndarray, steps: int) -> np.ndarray:
         while steps > 2 * worth:
             law = law @ matrix if steps % 2 else law
             matrix, steps = square(matrix), steps // 2
+    _require_affordable(matrix, steps)
     forward = matrix.T
     for _ in range(steps):
         law = forward @ law
@@ -61,44 +63,71 @@ def law_after(matrix: Matrix, law: np.ndarray, steps: int) -> np.ndarray:
 
 def tv_curve(matrix: Matrix, law: np.ndarray | None, target: np.ndarray, steps: int) -> np.ndarray:
     """‖μKᵗ − π‖ for t = 0..steps; the greatest over all starts if `law` is None."""
-    if law is not None:
-        return np.fromiter(_distances(matrix, law, target), float, steps + 1)
-    size, forward = target.size, matrix.T
+    _require_affordable(matrix, steps)
     curve = np.zeros(steps + 1)
-    width = max(2**16 // size, 16) if sparse.issparse(matrix) else size  # so as to stay in cache
-    for first in range(0, size, width):
-        excess = np.eye(size, min(width, size - first), -first) - target[:, None]
-        for t in range(steps + 1):
-            curve[t] = max(curve[t], np.abs(excess).sum(axis=0).max() / 2)
-            excess = forward @ excess
+    for distances in _distances(matrix, law, target):
+        np.maximum(curve, np.fromiter(distances, float, steps + 1), out=curve)
     return curve
 
 
 def mixing_time(matrix: Matrix, law: np.ndarray | None, target: np.ndarray, eps: float) -> int:
     """The first t with ‖μKᵗ − π‖ ≤ eps; from every start if `law` is None."""
     eps += 1e-15 * math.sqrt(eps)  # an exact tie must not be lost to rounding
-    if law is None:
-        return _bisect(as_dense(matrix), None, target, eps)
-    large = target.size > MOST_DENSE
-    budget = most_steps(matrix) if large else int(4 * steps_per_squaring(matrix))
-    if not large or _mass_out_of_reach(matrix, law, target, budget) <= eps:
-        for t, distance in zip(range(budget), _distances(matrix, law, target), strict=False):
-            if distance <= eps:
-                return t
-    if large:
+    if target.size <= MOST_DENSE:
+        laws = target.size if law is None else 1
+        time = _step_until(matrix, law, target, eps, int(8 * steps_per_squaring(matrix) / laws))
+        return _bisect(as_dense(matrix), law, target, eps) if time is None else time
+    budget = most_steps(matrix)
+    hopeless = law is None or _mass_out_of_reach(matrix, law, target, budget) > eps
+    time = None if hopeless else _step_until(matrix, law, target, eps, budget + 1)
+    if time is None:
         raise LimitError(
             f"The mixing time is above {budget:,} steps. To search further needs a dense "
             f"matrix, and the limit for that is {MOST_DENSE:,} states; this chain has "
             f"{target.size:,}. Call .tv(steps, start) for as many steps as you can wait for."
         )
-    return _bisect(as_dense(matrix), law[None], target, eps)
+    return time
 
 
-def _distances(matrix: Matrix, law: np.ndarray, target: np.ndarray) -> Iterator[float]:
-    forward, excess = matrix.T, law - target
-    while True:
-        yield np.abs(excess).sum() / 2
-        excess = forward @ excess
+def _step_until(
+    matrix: Matrix, law: np.ndarray | None, target: np.ndarray, eps: float, budget: int
+) -> int | None:
+    """The mixing time by single steps, or None if it is `budget` or more."""
+    latest = 0
+    for distances in _distances(matrix, law, target):
+        time = next((t for t, tv in enumerate(islice(distances, budget)) if tv <= eps), None)
+        if time is None:
+            return None
+        latest = max(latest, time)
+    return latest
+
+
+def _distances(
+    matrix: Matrix, law: np.ndarray | None, target: np.ndarray
+) -> Iterator[Iterator[float]]:
+    """For each group of starts, its greatest distance at t = 0, 1, ..."""
+    size, forward = target.size, matrix.T
+
+    def follow(excess: np.ndarray) -> Iterator[float]:
+        while True:
+            yield np.abs(excess).sum(axis=0).max() / 2
+            excess = forward @ excess
+
+    if law is not None:
+        yield follow(law - target)
+        return
+    width = max(2**16 // size, 16) if sparse.issparse(matrix) else size  # so as to stay in cache
+    for first in range(0, size, width):
+        yield follow(np.eye(size, min(width, size - first), -first) - target[:, None])
+
+
+def _require_affordable(matrix: Matrix, steps: int) -> None:
+    most = 100 * most_steps(matrix)
+    if steps > most:
+        raise LimitError(
+            f"Taking {steps:,} steps one at a time is past the limit of {most:,} for a chain of "
+            "this size. Ask for fewer."
+        )
 
 
 def _mass_out_of_reach(matrix: Matrix, law: np.ndarray, target: np.ndarray, steps: float) -> float:
@@ -109,7 +138,7 @@ def _mass_out_of_reach(matrix: Matrix, law: np.ndarray, target: np.ndarray, step
     return target[np.isinf(hops)].sum()
 
 
-def _bisect(matrix: np.ndarray, laws: np.ndarray | None, target: np.ndarray, eps: float) -> int:
+def _bisect(matrix: np.ndarray, law: np.ndarray | None, target: np.ndarray, eps: float) -> int:
     """Double t until every start has mixed, then find its binary digits from the top.
 
     No start's distance ever rises, so a start that has mixed is dropped.
@@ -118,11 +147,11 @@ def _bisect(matrix: np.ndarray, laws: np.ndarray | None, target: np.ndarray, eps
     def unmixed(rows: np.ndarray) -> np.ndarray:
         return rows[np.abs(rows - target).sum(axis=1) > 2 * eps]
 
-    behind = unmixed(np.eye(target.size) if laws is None else laws)
+    behind = unmixed(np.eye(target.size) if law is None else law[None])
     if not behind.size:
         return 0
     powers, level, time = _Powers(matrix), 0, 0
-    while (ahead := unmixed(powers[level] if laws is None else laws @ powers[level])).size:
+    while (ahead := unmixed(powers[level] if law is None else law[None] @ powers[level])).size:
         if np.ptp(powers[level], axis=0).sum() < eps / 2 or level > 1100:
             raise PrecisionError(
                 f"Rounding hides a distance as small as {eps:.3g} in this chain. Use a larger eps."

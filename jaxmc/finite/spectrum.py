@@ -52,11 +52,12 @@ def absolute_gap(matrix: Matrix, law: np.ndarray, gaps: np.ndarray) -> float:
 def _least_gaps(matrix: Matrix, law: np.ndarray, count: int) -> np.ndarray:
     """The smallest few 1 − λ: their reciprocals are the top eigenvalues of the group inverse."""
     inverse = group_inverse(matrix, law)
+    scale = np.sqrt(law.clip(1e-300))  # makes it symmetric if the chain is reversible
     if law.size <= 300:
-        values = np.linalg.eigvals(inverse(np.eye(law.size)))
+        values = np.linalg.eigvals(scale[:, None] * inverse(np.diag(1 / scale)))
         values = values[np.abs(values).argsort()[-count:]]
     else:
-        operator = LinearOperator(matrix.shape, inverse, dtype=float)
+        operator = LinearOperator(matrix.shape, lambda f: scale * inverse(f / scale), dtype=float)
         start = np.random.default_rng(0).normal(size=law.size)
         values = eigs(operator, min(count, 6), v0=start, tol=1e-12, return_eigenvectors=False)
     return 1 / values[np.abs(values) > 1e-6 * np.abs(values).max()]  # the rest are mostly rounding

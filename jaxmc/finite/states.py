@@ -32,12 +32,12 @@ class States:
 
     def index(self, state: Any) -> int:
         """The row of a label. A number means a row only if no label is a number."""
-        if isinstance(state, np.ndarray) and not state.ndim:
+        if getattr(state, "ndim", None) == 0:
             state = state.item()
         if self._is_label(state):
             return self._rows[state]
-        if isinstance(state, numbers.Integral) and 0 <= int(state) < self.size and self._by_row:
-            return int(state)
+        if type(state) is int and 0 <= state < self.size and self._by_row:
+            return state
         raise InputError(
             f"{state!r} is not a state of this chain, whose {self.size:,} states run from "
             f"{self.name(0)} to {self.name(self.size - 1)}."
@@ -49,9 +49,12 @@ class States:
         if self._is_one(states):
             mask[self.index(states)] = True
             return mask
-        states = states if isinstance(states, np.ndarray) else list(states)
+        states = np.asarray(states) if hasattr(states, "dtype") else list(states)
         if len(states) == self.size and isinstance(states[0], bool | np.bool_):
             return np.array(states, dtype=bool)
+        if self.given is None and getattr(states, "dtype", None) == np.dtype(int):
+            mask = np.isin(self.labels, states)
+            states = np.setdiff1d(states, self.labels[mask])  # any left over are refused below
         mask[[self.index(state) for state in states]] = True
         return mask
 

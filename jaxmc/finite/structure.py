@@ -77,11 +77,11 @@ class Structure:
     def is_recurrent(self) -> np.ndarray:
         return self.is_closed[self.class_of]
 
-    def members(self, wanted: np.ndarray) -> list[np.ndarray]:
-        """The states of each class where `wanted` is true."""
+    def members(self, wanted: np.ndarray, labels: np.ndarray) -> list[np.ndarray]:
+        """The labels in each class where `wanted` is true."""
         if self.is_irreducible:
-            return [np.arange(self.size)]
-        order = self.class_of.argsort(kind="stable")
+            return [labels.copy()]
+        order = labels[self.class_of.argsort(kind="stable")]
         counts = np.bincount(self.class_of)
         ends = counts.cumsum()[wanted]
         return list(map(order.__getitem__, map(slice, ends - counts[wanted], ends)))
@@ -115,6 +115,9 @@ class Structure:
         They are products of K(x, y) / K(y, x) down a tree, held as a mantissa and a power of two:
         as wide in range as logarithms, and without their loss of digits.
         """
+        corner = self.matrix[:8, :8] if self.is_complete and self.size > 8 else None
+        if corner is not None and Structure(corner).balancing_weights is None:
+            return None
         back = self._reverse_entries()
         if back is None:
             return None

@@ -21,6 +21,7 @@ from jaxmc.mixing.cycle_types import transposition_walk
 
 MOST_CARDS = 10_000
 MOST_TRANSPOSITION_CARDS = 60
+MOST_STEPS = 10**8
 _THRESHOLD = 1 / (2 * math.e)
 
 
@@ -186,11 +187,14 @@ def _top_to_random_distances(cards: int) -> Iterator[float]:
 
 
 def _curve(distances: Iterator[float], steps: int) -> np.ndarray:
-    curve = np.zeros(checks.whole("steps", steps) + 1)
+    steps = checks.whole("steps", steps)
+    if steps > MOST_STEPS:
+        raise LimitError(f"A curve is limited to {MOST_STEPS:,} steps; got {steps:,}.")
+    curve = np.zeros(steps + 1)
     above_underflow = itertools.takewhile(lambda distance: distance > 1e-305, distances)
     found = list(itertools.islice(above_underflow, curve.size))
-    curve[: len(found)] = found
-    return curve.clip(max=1, out=curve)
+    curve[: len(found)] = np.minimum(found, 1)
+    return curve
 
 
 def _first_below(distances: Iterator[float], eps: float) -> int:

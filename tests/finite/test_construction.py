@@ -106,6 +106,17 @@ def test_states_are_named_by_label():
         FiniteChain(WEATHER, labels="aa")
 
 
+def test_classes_are_labels_and_so_can_be_passed_back():
+    chain = FiniteChain([[0.5, 0.5], [0, 1]], labels=[1, 0])
+    assert (list(chain.transient_states), list(chain.recurrent_classes[0])) == ([1], [0])
+    assert_allclose(chain.hitting_times(chain.recurrent_classes[0]), [2, 0])
+    plain = FiniteChain(WEATHER)
+    assert_allclose(plain.hitting_times(np.array([1])), [10, 0])
+    for targets in ([True], np.array([1, -1]), np.array([2])):
+        with pytest.raises(InputError, match="not a state"):
+            plain.hitting_times(targets)
+
+
 def test_graphs_in_every_form():
     graph = nx.MultiGraph([("a", "b"), ("a", "b"), ("b", "c", {"weight": 6}), ("c", "c")])
     adjacency = np.array([[0, 2, 0], [2, 0, 6], [0, 6, 1]])

@@ -105,6 +105,18 @@ def test_a_tiny_gap_with_complex_eigenvalues(size):
     assert_allclose([chain.spectral_gap, 1 / chain.relaxation_time], gap, rtol=1e-8)
 
 
+@pytest.mark.parametrize("size", [200, 320])
+def test_a_tiny_gap_under_a_steep_stationary_law(size):
+    chain = FiniteChain(np.eye(size) + 1e-16 * np.eye(size, k=1) + 4e-16 * np.eye(size, k=-1))
+    assert_allclose(chain.spectral_gap, 1e-16 * (5 - 4 * math.cos(math.pi / size)), rtol=1e-9)
+
+
+def test_a_slow_leak_from_a_transient_state():
+    chain = FiniteChain([[1, 1e-20, 0], [0, 0.5, 0.5], [0, 0.5, 0.5]])
+    assert_allclose([chain.relaxation_time, chain.absorption_times[0]], 1e20, rtol=1e-12)
+    assert_allclose(float(chain.mixing_time(0.5)), 1e20 * math.log(2), rtol=1e-12)
+
+
 def test_periodic_and_nearly_periodic_chains():
     flip = two_states(1, 1)
     assert (flip.period, flip.relaxation_time, flip.spectral_gap) == (2, math.inf, 2)
@@ -131,6 +143,9 @@ def test_a_search_past_the_limit_is_refused():
     ring = FiniteChain(sparse.eye_array(size, k=1) + sparse.eye_array(size, k=1 - size)).lazy()
     with pytest.raises(LimitError, match="mixing time is above"):
         ring.mixing_time(start=0)
+    for endless in (ring.tv, ring.law):
+        with pytest.raises(LimitError, match="one at a time"):
+            endless(10**12, start=0)
 
 
 @pytest.mark.parametrize("eps", [0, -1, 2, math.nan, "0.1"])

@@ -137,6 +137,16 @@ def test_a_birth_death_tail(form):
     assert 4e-57 < chain.stationary[-1] < 5e-57
 
 
+def test_one_unbalanced_pair_in_a_full_matrix_is_seen():
+    weights = np.random.default_rng(4).random((20, 20))
+    weights += weights.T
+    assert FiniteChain.from_graph(weights).is_reversible
+    for place in ((1, 2), (17, 18)):
+        skewed = weights.copy()
+        skewed[place] *= 1 + 1e-9
+        assert not FiniteChain.from_graph(skewed).is_reversible
+
+
 def test_wells_behind_a_barrier_past_the_range_of_floats():
     up = np.repeat([0.001, 0.5], 200)
     chain = FiniteChain(birth_death(401, up, up[::-1]))

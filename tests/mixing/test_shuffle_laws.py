@@ -130,3 +130,5 @@ def test_refusals(shuffle):
             call()
     with pytest.raises(LimitError, match="limited to"):
         tv(61 if shuffle == "transposition" else 10_001, 1)
+    with pytest.raises(LimitError, match="steps"):
+        tv(3, 10**12)
