@@ -11,6 +11,7 @@ import numpy as np
 from jaxmc.checks import extra
 from jaxmc.errors import FileError
 from jaxmc.io.draws import Draws
+from jaxmc.io.rows import spacing
 from jaxmc.io.text import unreadable
 
 
@@ -54,9 +55,10 @@ def read_netcdf(path: Path) -> Draws:
             "Save the sampler's result with ArviZ's to_netcdf."
         )
     labels = {name: [trace[d].values for d in trace.dims[2:]] for name, trace in traces.items()}
-    gaps = np.unique(np.diff(posterior["draw"])) if posterior["draw"].dtype.kind in "iu" else []
-    thin = max(1, int(gaps[0])) if len(gaps) == 1 else 1
-    return _draws(path, {name: trace.values for name, trace in traces.items()}, labels, thin, [])
+    steps = posterior["draw"].values
+    thin, notes = spacing(steps[None]) if steps.dtype.kind in "iu" else (1, ())
+    arrays = {name: trace.values for name, trace in traces.items()}
+    return _draws(path, arrays, labels, thin, list(notes))
 
 
 def _draws(

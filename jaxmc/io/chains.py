@@ -2,7 +2,7 @@
 
 import os
 import re
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 import numpy as np
 from scipy import sparse
@@ -56,11 +56,11 @@ def read_chain(
 
 
 def read_chain_with_notes(
-    path: str | os.PathLike[str], kind: Kind | None, weighted: bool, absorb: bool
+    path: str | os.PathLike[str], kind: str | None, weighted: bool, absorb: bool
 ) -> tuple[FiniteChain, list[str]]:
     """The chain, and sentences that say how the file was read."""
-    if kind is not None and kind not in get_args(Kind):
-        raise InputError(f"kind must be one of {', '.join(get_args(Kind))}; got {kind!r}.")
+    if kind is not None and kind not in READINGS:
+        raise InputError(f"kind must be one of {', '.join(READINGS)}; got {kind!r}.")
     text = read_text(as_path(path))
     notes: list[str] = []
     if text.part(0, 100).lstrip().lower().startswith("%%matrixmarket"):

@@ -53,7 +53,8 @@ def find_layout(text: Text) -> Layout:
     rows = [split(line.content, separator) for line in lines]
     # The later half of the sample is past any title.
     later = rows[len(rows) // 2 :]
-    width = collections.Counter(map(len, later)).most_common(1)[0][0]
+    recent, overall = (collections.Counter(map(len, part)) for part in (later, rows))
+    width = max(recent, key=lambda size: (recent[size], overall[size]))
     columns = zip(*(row for row in later if len(row) == width), strict=True)
     numeric = [_mostly_numbers(column) for column in columns]
     first = _first_data_row(text, lines, rows, numeric)
@@ -89,7 +90,11 @@ def _separator(lines: list[Line]) -> str:
     later = [re.sub('"[^"]*"', "", line.content) for line in lines[len(lines) // 2 :]]
     if _one_column_with_decimal_commas(lines[0].content, later):
         return ";"
-    return next((s for s in "\t;|," if 2 * sum(s in line for line in later) > len(later)), " ")
+    votes = {mark: sum(mark in line for line in later) for mark in "\t;|,"}
+    # The comma comes last because it can be a decimal mark.
+    clear = [mark for mark in votes if 2 * votes[mark] > len(later)]
+    tied = [mark for mark in votes if votes[mark] and mark in lines[0].content and len(later) == 2]
+    return [*clear, *tied, " "][0]
 
 
 def _one_column_with_decimal_commas(first: str, later: list[str]) -> bool:

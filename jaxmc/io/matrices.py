@@ -14,8 +14,9 @@ from jaxmc.errors import FileError
 from jaxmc.io.labels import read_labels
 from jaxmc.io.layout import BLANKS, Layout
 from jaxmc.io.sheet import number, read_sheet
-from jaxmc.io.text import Text
+from jaxmc.io.text import Line, Text
 
+MOST_UNLISTED = 10**6  # States that no entry names take memory, but no space in the file.
 TOTAL = re.compile(r"(row |column |grand )?(total|sum)s?", re.IGNORECASE)
 
 
@@ -60,12 +61,21 @@ def read_market(text: Text) -> tuple[Any, bool]:
     from scipy.io import mmread
 
     content = "\n".join(text.part().strip().splitlines()) + "\n"
+    banner = content.partition("\n")[0].lower()
+    # SciPy stops at a character that it does not expect, and keeps the digits before it.
+    unexpected = r"[^\d\s+-]" if "integer" in banner else r"[^\d\s+.eE-]"
+    body = re.search(rb"(?:^|[\r\n])[ \t]*\d", text.data)
+    if body and (odd := re.compile(unexpected.encode()).search(text.data, body.start())):
+        found = text.part(odd.start(), odd.start() + 20).split()[0]
+        raise text.error(f"{found!r} is not part of a number. Mend it.", Line(odd.start(), ""))
     try:
-        matrix = mmread(io.BytesIO(content.encode()))
-    except (ValueError, OverflowError) as error:
+        matrix = mmread(io.BytesIO(content.encode()), spmatrix=False)
+    except (ValueError, OverflowError, MemoryError) as error:
         reason = str(error).rstrip(".")
         raise text.error(f"it is not valid Matrix Market ({reason}). Export it again.") from error
-    return matrix, "real" in content.partition("\n")[0].lower()
+    if max(matrix.shape) > text.size + MOST_UNLISTED:
+        raise text.error(f"it declares {max(matrix.shape):,} states, but lists few. Mend its size.")
+    return matrix, "real" in banner
 
 
 def _entry(cell: str) -> float:
@@ -111,7 +121,7 @@ def _find_header(layout: Layout) -> Layout:
 
 def _mark_entries(layout: Layout) -> Layout:
     """Mark the columns of entries, even those that begin with blanks, but not the totals."""
-    rows = [cells for line in layout.sample if len(cells := layout.cells(line)) == layout.width]
+    rows = [row for row in map(layout.cells, layout.sample) if len(row) == layout.width]
     header = layout.header or [""] * layout.width
     numeric = []
     for i, name in enumerate(header):

@@ -49,7 +49,7 @@ def _regular(labels: np.ndarray | None) -> Arrange | None:
     """The view for chains that follow one another, or take turns."""
     if labels is None:
         return in_blocks(1)
-    chains, left = divmod(len(labels), np.count_nonzero(labels == labels[0]) or 1)
+    chains, left = divmod(len(labels), int(np.count_nonzero(labels == labels[0])) or 1)
     if left:
         return None
     for arrange in (in_blocks(chains), lambda column: column.reshape(-1, chains).T):
