@@ -1,0 +1,198 @@
+"""How to batch the primitives for which `vmap`'s own rule is slow with the chain axis last.
+
+A rule returns None to leave a case to `vmap`.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxmc.noise import U32, threefry
+
+# Along an axis this short, a select or a sum written out for each entry beats a gather, a scatter
+# or a library reduction, because it fuses with its neighbours.
+SHORT_AXIS = 32
+SCATTER_AXIS = 256
+
+
+class Site:
+    """One primitive with its arguments, of which those that vary have the batch axes last."""
+
+    def __init__(self, eqn: Any, args: list[Any], batch: tuple[int, ...]) -> None:
+        self.eqn, self.args, self.batch, self.params = eqn, args, batch, eqn.params
+        self.shapes = [var.aval.shape for var in eqn.invars]
+        self.varies = [np.ndim(x) > len(s) for x, s in zip(args, self.shapes, strict=True)]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of one chain's result."""
+        return self.eqn.outvars[0].aval.shape
+
+    def bind(self, *args: Any, **changes: Any) -> Any:
+        params = self.eqn.primitive.get_bind_params({**self.params, **changes})
+        return self.eqn.primitive.bind(*args, **params)
+
+    def full(self, index: int, shape: tuple[int, ...] | None = None) -> Any:
+        """An argument with the batch axes, broadcast to a one-chain `shape` if one is given."""
+        value = spread(self.args[index], self.shapes[index], self.batch)
+        return value if shape is None else _widen(value, shape, self.batch)
+
+
+def spread(value: Any, shape: tuple[int, ...], batch: tuple[int, ...]) -> Any:
+    """Give the batch axes to a value that all chains share."""
+    if np.ndim(value) > len(shape):
+        return value
+    return lax.broadcast_in_dim(value, shape + batch, tuple(range(len(shape))))
+
+
+def settled(value: Any) -> Any:
+    """Compute `value` once. XLA repeats a run of cheap operations for every element that uses it."""
+    return lax.optimization_barrier(value)
+
+
+def _widen(value: Any, shape: tuple[int, ...], batch: tuple[int, ...]) -> Any:
+    target = shape + batch
+    if value.shape == target:
+        return value
+    return lax.broadcast_in_dim(value, target, range(len(target) - value.ndim, len(target)))
+
+
+def _elementwise(site: Site) -> Any:
+    args = [x if np.ndim(x) == 0 else site.full(i, site.shape) for i, x in enumerate(site.args)]
+    return site.bind(*args)
+
+
+def _equal_shapes(site: Site) -> Any:
+    return site.bind(*(site.full(i, site.shape) for i in range(len(site.args))))
+
+
+def _same_axes(site: Site) -> Any:
+    """For primitives that count axes from the front and leave the others alone."""
+    return site.bind(*map(site.full, range(len(site.args))))
+
+
+def _barrier(site: Site) -> Any:
+    return site.bind(*site.args)
+
+
+def _broadcast(site: Site) -> Any:
+    target = site.shape + site.batch
+    axes = (*site.params["broadcast_dimensions"], *range(len(site.shape), len(target)))
+    return lax.broadcast_in_dim(site.args[0], target, axes)
+
+
+def _reshape(site: Site) -> Any:
+    if site.params["dimensions"] is not None:
+        return None
+    return lax.reshape(site.args[0], site.shape + site.batch)
+
+
+def _reduction(combine: Callable[[Any, Any], Any]) -> Callable[[Site], Any]:
+    def rule(site: Site) -> Any:
+        x, axes = site.args[0], sorted(site.params["axes"], reverse=True)
+        if not 0 < math.prod(x.shape[axis] for axis in axes) <= SHORT_AXIS:
+            return site.bind(x)
+        for axis in axes:
+            x = functools.reduce(combine, _entries(x, axis))
+        return x if x.size == site.args[0].size else settled(x)
+
+    return rule
+
+
+def _entries(x: Any, axis: int) -> list[Any]:
+    return [lax.index_in_dim(x, i, axis, keepdims=False) for i in range(x.shape[axis])]
+
+
+def _one_entry(site: Site) -> Any:
+    """x[i] along the first axis, where each chain has its own x and i."""
+    (length, *rest), sizes = site.shapes[0], site.params["slice_sizes"]
+    if not (site.varies[0] and site.varies[1] and sizes == (1, *rest) and length <= SHORT_AXIS):
+        return None
+    index = _widen(settled(jnp.clip(site.args[1], 0, length - 1)), tuple(rest), site.batch)
+    result, *others = _entries(site.args[0], 0)
+    for i, entry in enumerate(others, 1):
+        result = lax.select(index == i, entry, result)
+    return result[None]
+
+
+def _update_entry(combine: Callable[[Any, Any], Any]) -> Callable[[Site], Any]:
+    """x.at[i] along the first axis, for a single index i."""
+
+    def rule(site: Site) -> Any:
+        shape, numbers = site.shapes[0], site.params["dimension_numbers"]
+        if not (
+            site.shapes[1:] == [(1,), shape[1:]]
+            and tuple(numbers.scatter_dims_to_operand_dims) == (0,)
+            and tuple(numbers.inserted_window_dims) == (0,)
+            and site.params["mode"] != lax.GatherScatterMode.CLIP
+            and shape[0] <= SCATTER_AXIS
+        ):
+            return None
+        x, index = site.full(0), settled(site.full(1)[0].astype(int))
+        chosen = lax.broadcasted_iota(index.dtype, x.shape, 0) == _widen(index, shape, site.batch)
+        return lax.select(chosen, combine(x, _widen(settled(site.full(2)), shape, site.batch)), x)
+
+    return rule
+
+
+def _hashed(site: Site) -> Any:
+    """JAX's own Threefry words for these keys, from the form that vectorises."""
+    shape = tuple(site.params["shape"])
+    if not (_is_default_key(site) and jax.config.jax_threefry_partitionable):  # type: ignore[attr-defined]
+        return None
+    counters = spread(lax.iota(U32, math.prod(shape)).reshape(shape), shape, site.batch)
+    return threefry(*_key_words(site), U32(0), counters)
+
+
+def _is_default_key(site: Site) -> bool:
+    single = site.shapes[0] == () and len(site.eqn.outvars) == 1
+    return single and jax.random.key_impl(site.args[0]) == "threefry2x32"
+
+
+def _key_words(site: Site) -> tuple[Any, Any]:
+    words = jax.random.key_data(site.args[0])
+    return words[..., 0], words[..., 1]
+
+
+def _random_bits(site: Site) -> Any:
+    words = _hashed(site) if site.params["bit_width"] in (32, 64) else None
+    if words is None:
+        return None
+    if site.params["bit_width"] == 32:
+        return settled(words[0] ^ words[1])
+    return words[0].astype(jnp.uint64) << 32 | words[1].astype(jnp.uint64)
+
+
+def _random_split(site: Site) -> Any:
+    words = _hashed(site)
+    if words is None:
+        return None
+    return jax.random.wrap_key_data(jnp.stack(settled(words), -1), impl="threefry2x32")
+
+
+_ELEMENTWISE = """add add_any and atan2 complex div eq ge gt le lt max min mul mulhi ne
+    nextafter or pow rem shift_left shift_right_arithmetic shift_right_logical sub xor
+    abs clz convert_element_type exp imag integer_pow log neg not population_count real sqrt"""
+
+RULES: dict[str, Callable[[Site], Any]] = {
+    **dict.fromkeys(_ELEMENTWISE.split(), _elementwise),
+    **dict.fromkeys(("concatenate", "rev", "squeeze", "stack", "unstack"), _same_axes),
+    **dict.fromkeys(("clamp", "select_n"), _equal_shapes),
+    "optimization_barrier": _barrier,
+    "broadcast_in_dim": _broadcast,
+    "reshape": _reshape,
+    "reduce_sum": _reduction(lax.add),
+    "reduce_and": _reduction(lax.bitwise_and),
+    "reduce_or": _reduction(lax.bitwise_or),
+    "dynamic_slice": _one_entry,
+    "scatter": _update_entry(lambda old, new: new),
+    "scatter-add": _update_entry(lax.add),
+    "random_bits": _random_bits,
+    "random_split": _random_split,
+}

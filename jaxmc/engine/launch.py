@@ -1,0 +1,50 @@
+"""From a user's kernel and start to chains that are ready to step."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxmc import checks
+from jaxmc.engine import memory, plan, starts
+from jaxmc.engine.chains import Chains
+from jaxmc.engine.warmup import untuned, warm_up
+from jaxmc.errors import LimitError
+from jaxmc.kernels.base import Kernel, as_kernel
+
+MOST_CHAINS = 2**32
+
+
+def prepare(kernel: Any, start: Any, chains: int) -> tuple[Kernel, Any, Any]:
+    """Check the arguments. Return the bound kernel, the resolved start and a position's shapes."""
+    kernel = as_kernel(kernel)
+    if checks.whole("chains", chains, 1) > MOST_CHAINS:
+        raise LimitError(f"At most 2³² chains have streams of their own; got {chains}.")
+    start, example = starts.resolve(kernel, start, chains)
+    share = chains // jax.process_count()
+    memory.require(3 * share * (plan.size(example) + 8), f"{chains} chains", "Use fewer chains.")
+    return kernel.bind(example), start, example
+
+
+def launch(
+    kernel: Any,
+    start: Any = None,
+    *,
+    chains: int,
+    seed: int,
+    first_chain: int = 0,
+    purpose: tuple[int, ...] = (),
+) -> Chains:
+    """Chains at step 0. A walk with no scale is tuned first, which moves them from their starts.
+
+    `first_chain` numbers the chains, so that a large batch can run in waves. Another `purpose`
+    gives the same seed unrelated streams.
+    """
+    chains = checks.whole("chains", chains, 1)
+    kernel, start, example = prepare(kernel, start, chains)
+    ids = np.arange(first_chain, first_chain + chains, dtype=np.uint32)
+    if untuned(kernel):
+        kernel, start = warm_up(kernel, start, example, ids, seed, purpose)
+    batch = Chains(kernel, example, ids, seed, purpose)
+    batch.begin(start)
+    return batch

@@ -1,0 +1,121 @@
+"""Which chains run where: blocks of equal width, over threads or sharded over devices."""
+
+import functools
+import math
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec, SingleDeviceSharding
+
+from jaxmc import checks
+from jaxmc.engine import hosts, plan
+
+_VECTOR = 16
+# A block's largest array must be this big before a second thread pays.
+_LEAST_BYTES = 1024
+
+
+class Layout:
+    """This process's share of the chains, cut into blocks.
+
+    The last block is filled up with copies of its last chain, which `gather` drops again.
+    """
+
+    def __init__(self, chains: int, cost: plan.Cost) -> None:
+        self.devices = local_devices()
+        self.platform = self.devices[0].platform
+        self.budget = plan.budget(self.platform)
+        own, shards = hosts.share(chains), len(self.devices)
+        self.threads = thread_count() if self.platform == "cpu" and shards == 1 else 1
+        # Every process takes the same width, so that they cut their segments alike.
+        each = math.ceil(chains / jax.process_count() / shards)
+        self.device_width = _width(each, self.threads, cost, self.budget)
+        self.width = self.device_width * shards
+        self.own = own
+        self.blocks = [own[i : i + self.width] for i in range(0, len(own), self.width)]
+
+    def map(self, function: Callable[[int], Any]) -> list[Any]:
+        """`function` of each block's index, on all the threads."""
+        indices = range(len(self.blocks))
+        if self.threads == 1 or len(indices) == 1:
+            return list(map(function, indices))
+        wide = jax.config.read("jax_enable_x64")
+
+        def call(index: int) -> Any:
+            # Threads do not inherit this setting.
+            with jax.enable_x64(wide):
+                return function(index)
+
+        futures = [_pool(self.threads).submit(call, index) for index in indices]
+        try:
+            return [future.result() for future in futures]
+        finally:
+            for future in futures:
+                future.cancel()
+            wait(futures)
+
+    def cut(self, tree: Any, index: int) -> Any:
+        """One block's columns of host arrays (..., chain) that cover all the chains."""
+        block = self.blocks[index]
+        columns = np.minimum(np.arange(block.start, block.start + self.width), block.stop - 1)
+        return jax.tree.map(lambda x: np.take(x, columns, axis=-1), tree)
+
+    def place(self, tree: Any) -> Any:
+        """Put a block's arrays (..., chain) on the devices."""
+        return jax.tree.map(lambda x: jax.device_put(x, self._sharding(np.ndim(x))), tree)
+
+    def replicate(self, tree: Any) -> Any:
+        return jax.device_put(tree, self._sharding(0))
+
+    def gather(self, trees: Sequence[Any]) -> Any:
+        """Host arrays (..., chain) over all the chains of all processes, from each block's."""
+
+        def join(*parts: Any) -> np.ndarray:
+            return hosts.join(np.concatenate(parts, axis=-1)[..., : len(self.own)])
+
+        return jax.tree.map(join, *trees)
+
+    def _sharding(self, rank: int) -> Any:
+        if len(self.devices) == 1:
+            return SingleDeviceSharding(self.devices[0])
+        axes = (*[None] * (rank - 1), "chain") if rank else ()
+        return NamedSharding(Mesh(self.devices, ("chain",)), PartitionSpec(*axes))
+
+
+def local_devices() -> list[Any]:
+    """Every local device, or the one chosen with `jax.default_device`."""
+    chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
+    if chosen is None or isinstance(chosen, str):
+        return jax.local_devices(backend=chosen)
+    return [chosen]
+
+
+def thread_count() -> int:
+    """The cores that this process may use, unless JAXMC_THREADS says otherwise."""
+    setting = os.environ.get("JAXMC_THREADS")
+    if setting:
+        return checks.whole("JAXMC_THREADS", int(setting) if setting.isdigit() else setting, 1)
+    affinity = getattr(os, "sched_getaffinity", None)
+    return len(affinity(0)) if affinity else os.cpu_count() or 1
+
+
+def _width(chains: int, threads: int, cost: plan.Cost, budget: plan.Budget) -> int:
+    if budget is not plan.CPU:
+        widest = min(max(budget.working // cost.working, 1), budget.most_chains)
+        return math.ceil(chains / math.ceil(chains / widest))
+    if chains < _VECTOR and cost.working >= _LEAST_BYTES or cost.working >= 8 * budget.working:
+        return 1  # Vectorise along the state instead.
+    widest = min(max(budget.working // cost.working, 4 * _VECTOR), budget.most_chains)
+    threads = min(threads, max(chains * cost.working // _LEAST_BYTES, 1))
+    width = math.ceil(chains / (threads * math.ceil(chains / widest / threads)))
+    grain = 4 * _VECTOR if width > 8 * _VECTOR else _VECTOR if width > 4 else 1
+    return grain * math.ceil(width / grain)
+
+
+@functools.cache
+def _pool(threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads, thread_name_prefix="jaxmc")

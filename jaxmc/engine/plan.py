@@ -1,0 +1,68 @@
+"""Sizes that suit a kernel and a back end: chains in a block, steps of noise, rows of draws."""
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import jax
+
+from jaxmc.batching import footprint
+from jaxmc.engine.programs import Loop, trial_noise
+from jaxmc.kernels.base import Kernel
+
+
+class Budget(NamedTuple):
+    """Bytes for one block on one device, and the loop's limits."""
+
+    working: int  # The largest array of a step.
+    noise: int
+    kept: int
+    most_chains: int
+    most_steps: int
+    least_fuse: int
+
+
+# A CPU block stays in the core's own cache. An accelerator wants few, large launches.
+CPU = Budget(96 * 2**10, 384 * 2**10, 2 * 2**20, 2048, 256, 1)
+ACCELERATOR = Budget(2**30, 2**27, 2**28, 2**24, 64, 8)
+MOST_ROWS = 4096
+
+
+class Cost(NamedTuple):
+    """Bytes for one chain."""
+
+    working: int
+    noise: int
+
+
+def budget(platform: str) -> Budget:
+    return CPU if platform == "cpu" else ACCELERATOR
+
+
+def size(tree: Any) -> int:
+    return sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
+
+
+def cost(kernel: Kernel, position: Any) -> Cost:
+    leaves, tree = jax.tree.flatten((kernel, position))
+    return _cost(tree, tuple(jax.ShapeDtypeStruct(a.shape, a.dtype) for a in map(jax.typeof, leaves)))
+
+
+@functools.lru_cache(maxsize=256)
+def _cost(tree: Any, shapes: tuple[Any, ...]) -> Cost:
+    kernel, position = tree.unflatten(shapes)
+    state = jax.eval_shape(lambda k, x: k.init(x), kernel, position)
+    noise = jax.eval_shape(trial_noise, kernel, state)
+    working = footprint(lambda k, s, z: k.apply(s, z), kernel, state, noise)
+    return Cost(working, max(size(noise), 1))
+
+
+def loop(kernel: Kernel, cost: Cost, width: int, limits: Budget) -> Loop:
+    steps = min(max(limits.noise // (cost.noise * width), 4), limits.most_steps)
+    block = 2 ** int(math.log2(steps))
+    return Loop(block, min(max(kernel.fuse, limits.least_fuse), block))
+
+
+def rows(values: Any, width: int, limits: Budget) -> int:
+    """How many draws a segment may keep."""
+    return min(max(limits.kept // (size(values) * width), 1), MOST_ROWS)

@@ -1,0 +1,56 @@
+"""Kept draws in memory, as (draw, ..., chain): the order in which they are made."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxmc.engine import hosts, memory, plan
+from jaxmc.engine.chains import Chains, Chunk
+
+
+class Store:
+    """Rows from draw `first` on, of which those before draw `filled` are final."""
+
+    def __init__(self, chains: Chains, rows: int, first: int = 0) -> None:
+        memory.require(
+            rows * len(chains) * plan.size(chains.value_shapes),
+            f"{rows} draws of {len(chains)} chains",
+            "Raise `thin`, keep less with `observe`, stream the statistics with `keep=False`, or "
+            "send the draws to disk with `checkpoint`.",
+        )
+        self.first, self.filled, self.end, self._own = first, first, first + rows, chains.layout.own
+        self.arrays = jax.tree.map(
+            lambda x: np.empty((rows, *x.shape, len(chains)), x.dtype), chains.value_shapes
+        )
+
+    def write(self, chunk: Chunk) -> None:
+        """Blocks have their own columns, so threads may call this at once."""
+        row, chains = chunk.first - self.first, chunk.chains
+        for array, values in zip(*map(jax.tree.leaves, (self.arrays, chunk.values)), strict=True):
+            made = np.asarray(values)[: chunk.count, ..., : len(chains)]
+            array[row : row + chunk.count, ..., chains.start : chains.stop] = made
+
+    def fill_to(self, draws: int) -> None:
+        """All blocks have written the draws before this one. Fetch other hosts' columns."""
+        if jax.process_count() > 1 and draws > self.filled:
+            for array in jax.tree.leaves(self.rows(self.filled, draws)):
+                array[...] = hosts.join(array[..., self._own.start : self._own.stop])
+        self.filled = draws
+
+    def rows(self, start: int, stop: int) -> Any:
+        return jax.tree.map(lambda x: x[start - self.first : stop - self.first], self.arrays)
+
+
+def by_chain(rows: Any) -> Any:
+    """A view of (draw, ..., chain) as (chain, draw, ...)."""
+    return jax.tree.map(lambda x: np.moveaxis(x, -1, 0), rows)
+
+
+def collect(chains: Chains, draws: int, thin: int = 1) -> Any:
+    """Move the chains on, and return their next draws as NumPy (chain, draw, ...)."""
+    store = Store(chains, draws)
+    for _ in chains.rounds(draws * thin, thin, consume=store.write):
+        pass
+    store.fill_to(draws)
+    return by_chain(store.arrays)

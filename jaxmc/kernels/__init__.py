@@ -1,0 +1,1 @@
+"""Kernels: one step of one chain."""

@@ -1,0 +1,123 @@
+"""What a kernel is."""
+
+import dataclasses
+from collections.abc import Callable, Hashable
+from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
+
+import jax
+
+from jaxmc.errors import InputError
+from jaxmc.noise import Stream
+
+
+def static(**options: Any) -> Any:
+    """Mark a field as part of the compiled program. Other fields change without a compilation."""
+    return dataclasses.field(metadata={"static": True}, **options)
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(static, dataclasses.field))
+class Pytree:
+    """Subclasses become frozen dataclasses that JAX can trace."""
+
+    def __init_subclass__(cls) -> None:
+        jax.tree_util.register_dataclass(dataclasses.dataclass(frozen=True, eq=False)(cls))
+
+    def replace(self, **changes: Any) -> Self:
+        return dataclasses.replace(self, **changes)  # type: ignore[type-var]
+
+
+class Info(NamedTuple):
+    """What one step did. A kernel that never rejects leaves everything out.
+
+    `accepted` counts the accepted proposals, out of `tried` (one, if left out). `undefined` counts
+    those rejected for a NaN, as a float, and is infinite once the density has been +inf.
+    """
+
+    accepted: Any = None
+    tried: Any = None
+    undefined: Any = None
+
+
+class Kernel(Pytree):
+    """One step of one chain: `draw` makes its randomness and `apply` is deterministic.
+
+    A *position* is what users see. A *state* is what the chain carries, which may cache a density
+    or pack bits. By default they are the same.
+
+    >>> import jaxmc as mc
+    >>> class Drift(mc.Kernel):
+    ...     rate: float
+    ...     def draw(self, stream, state):
+    ...         return stream.normal()
+    ...     def apply(self, state, noise):
+    ...         return state + self.rate + noise, mc.Info()
+    >>> mc.sample(Drift(2.0), 0.0, chains=4, draws=10, seed=0).draws.shape
+    (4, 10)
+    """
+
+    # Steps to fuse into one pass over the state. It pays when `apply` is a few elementwise
+    # operations on a single array, and only slows compilation otherwise.
+    fuse: ClassVar[int] = 1
+
+    def draw(self, stream: Stream, state: Any) -> Any:
+        """All of a step's randomness, as a pytree. Only the shapes of `state` may be used."""
+        raise NotImplementedError
+
+    def apply(self, state: Any, noise: Any) -> tuple[Any, Info]:
+        """The next state, with the shapes and dtypes of this one."""
+        raise NotImplementedError
+
+    def init(self, position: Any) -> Any:
+        return position
+
+    def position(self, state: Any) -> Any:
+        return state
+
+    def default_start(self) -> Any:
+        """A position, a function of a key, or None if the user must give one."""
+        return None
+
+    def cast(self, position: Any) -> Any:
+        """A start in the dtypes that the chain uses. A wrong shape is an error."""
+        return position
+
+    def bind(self, position: Any) -> "Kernel":
+        """This kernel, checked against and fitted to the shapes of one position."""
+        return self
+
+    def faults(self, position: Any) -> dict[str, Any]:
+        """Reasons why a chain cannot start here, each with a flag that is true if it holds."""
+        return {}
+
+    def audit(self, positions: Any) -> None:
+        """Raise PrecisionError if rounding is too coarse at these NumPy positions (chain, ...)."""
+
+    def outcomes(self) -> tuple[Any, Any]:
+        """Every distinct value of a step's noise, as NumPy (outcome, ...), and its probability."""
+        raise InputError(f"{type(self).__name__} cannot list its noise, so it has no exact matrix.")
+
+    @property
+    def state_kind(self) -> Hashable:
+        """Kernels of equal kind hold a position as the same state. None matches no other."""
+        return None
+
+
+class StateObservable(Pytree):
+    """A model's function of a position, which the engine evaluates on the inner state directly."""
+
+    model: Kernel
+    on_state: Callable[[Any, Any], Any] = static()
+
+    def __call__(self, position: Any) -> Any:
+        position = self.model.cast(jax.numpy.asarray(position))
+        return self.on_state(self.model, self.model.init(position))
+
+
+def as_kernel(kernel: Any) -> Kernel:
+    """Accept a kernel, or an object such as a FiniteChain that can make one."""
+    if hasattr(kernel, "as_kernel"):
+        return kernel.as_kernel()
+    if not isinstance(kernel, Kernel):
+        hint = " Wrap a log density in mc.random_walk." if callable(kernel) else ""
+        raise InputError(f"Expected a kernel, and got {type(kernel).__name__}.{hint}")
+    return kernel

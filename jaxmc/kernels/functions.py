@@ -1,0 +1,82 @@
+"""Users' functions as static arguments of a compiled program."""
+
+import functools
+import hashlib
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import numpy as np
+from jax.extend.core import Literal
+
+from jaxmc.errors import InputError, JaxmcError
+
+
+@jax.tree_util.register_static
+class Function:
+    """A function that equals any other which traces to the same computation on the same data.
+
+    JAX compares functions by identity. Then a fresh lambda compiles again and, far worse, a
+    function whose global variable has changed silently runs with the old value.
+    """
+
+    def __init__(self, role: str, function: Any, *args: Any) -> None:
+        self.call: Callable[..., Any] = function.call if isinstance(function, Function) else function
+        if not callable(self.call):
+            raise InputError(f"{role} must be a function; got {type(function).__name__}.")
+        try:
+            # A new lambda gets past JAX's cache of traces.
+            traced, self.result = jax.make_jaxpr(lambda *a: self.call(*a), return_shape=True)(*args)
+        except JaxmcError:
+            raise
+        except (TypeError, ValueError, IndexError, KeyError) as error:
+            shapes = jax.tree.map(lambda x: x.shape, args[-1])
+            raise InputError(
+                f"{role} failed on an argument of shape {shapes}. It gets one chain's values, and "
+                f"must be written with jax.numpy. {type(error).__name__}: {error}"
+            ) from error
+        text = f"{traced}{jax.tree.structure(self.result)}"
+        data = hashlib.sha256(re.sub(r" at 0x[0-9a-f]+", "", text).encode())
+        for constant in _constants(traced):
+            data.update(as_bytes(constant))
+        # The digest holds across processes. Callbacks differ only by their addresses in the text.
+        self.digest = data.hexdigest()
+        self._identity = (self.digest, text)
+
+    def __call__(self, *args: Any) -> Any:
+        return self.call(*args)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Function) and self._identity == other._identity
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+    def __repr__(self) -> str:
+        return f"Function({self.digest[:16]})"
+
+
+@functools.cache
+def abstract_key() -> Any:
+    """The shape and dtype of the keys that users' functions get."""
+    return jax.eval_shape(lambda: jax.random.key(0, impl="threefry2x32"))
+
+
+def as_bytes(value: Any) -> bytes:
+    if isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
+        value = jax.random.key_data(value)
+    return np.asarray(value).tobytes()
+
+
+def _constants(value: Any) -> Iterator[Any]:
+    """The data inside a jaxpr, which its text leaves out."""
+    if isinstance(value, tuple | list):
+        for item in value:
+            yield from _constants(item)
+    elif hasattr(value, "eqns"):
+        yield from getattr(value, "consts", ())
+        jaxpr = getattr(value, "jaxpr", value)
+        used = [*jaxpr.outvars, *(var for eqn in jaxpr.eqns for var in eqn.invars)]
+        yield from (var.val for var in used if isinstance(var, Literal))
+        yield from _constants([list(eqn.params.values()) for eqn in jaxpr.eqns])
