@@ -19,12 +19,13 @@ STUCK = "The values never change in {chains}: stuck. Check the start and the pro
 PERIODIC = "The values repeat in a cycle, as with period 2. Make a periodic kernel lazy."
 COPIED = "The draws of {chains} are identical copies. Give each chain its own seed."
 SWAPPED = (
-    "Neighbouring chains are correlated, so the axes look swapped. The order is (chain, draw, ...)."
+    "Neighbouring chains are correlated, so the axes look swapped: the order must be "
+    "(chain, draw, ...). If it is, the chains still remember their starts: use a longer burn-in."
 )
 DRIFT = "Not converged: the chains still drift away from their start. Use a longer burn-in."
 SEPARATED = (
     "Not converged: the values of {chains} stay apart from the rest, as in separate modes. "
-    "Use a kernel that moves between them."
+    "Run longer, or use a kernel that moves between them."
 )
 TOO_SHORT = (
     f"Not converged: the chains are too short to judge, with an ESS below {LEAST_ESS}. "
@@ -82,11 +83,12 @@ def _tests(
     if draws > 1:
         still = batches.variances <= rounding[:, None]
         yield STUCK, _stuck(batches.full, still), still
-    yield PERIODIC, alternates(consecutive, level), None
+    swapped = _neighbours_agree(batches.chain_means, level)  # It voids the tests across chains.
+    yield PERIODIC, alternates(consecutive, level) & ~swapped, None
     copies = _copies(batches, ~broken.any(axis=1), level)
     yield COPIED, np.full(len(ess), copies.any()), np.broadcast_to(copies, broken.shape)
+    yield SWAPPED, swapped, None
     yield DRIFT, drifts(batches, level), None
-    yield SWAPPED, _neighbours_agree(batches.chain_means, level), None
     apart = _apart(batches, ess)
     yield SEPARATED, apart.any(axis=1), apart
     cancels = (batches.between <= 1e-24 * batches.variance) & ~(np.abs(ess) < 1e12 * chains * draws)

@@ -57,6 +57,20 @@ def map_variables(function: Callable[[Any, str], Any], nest: Any, name: str = ""
     return None if nest is None and name else function(nest, name)
 
 
+def leaves(nest: Any, name: str = "") -> dict[str, Any]:
+    """Every array or number in a nest, under the name that `map_variables` gives it."""
+    if isinstance(nest, Mapping):
+        children = nest.items()
+    elif isinstance(nest, tuple | list):
+        children = dict(zip(getattr(nest, "_fields", range(len(nest))), nest, strict=True)).items()
+    elif dataclasses.is_dataclass(nest):
+        children = vars(nest).items()
+    else:
+        return {name: nest}
+    found = (leaves(child, f"{name}.{key}" if name else str(key)) for key, child in children)
+    return {key: leaf for part in found for key, leaf in part.items()}
+
+
 def _is_variable(item: Any) -> bool:
     if isinstance(item, tuple | list):
         return bool(item) and _is_variable(item[0])

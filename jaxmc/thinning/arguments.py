@@ -1,0 +1,38 @@
+"""Checks of the arguments that may be arrays."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from jaxmc.errors import InputError
+
+
+def checked(name: str, value: Any, rule: str, holds: Callable[[np.ndarray], Any]) -> np.ndarray:
+    """`value` in float64, if every entry is finite and `holds`."""
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        array = np.asarray(None)
+    if array.dtype.kind in "iuf":
+        array = array.astype(float)
+        if np.isfinite(array).all() and np.all(holds(array)):
+            return array
+    raise InputError(f"{name} must be {rule}; got {value!r}.")
+
+
+def counts(name: str, value: Any, least: int = 1) -> np.ndarray:
+    rule = f"a whole number, at least {least}"
+    return checked(name, value, rule, lambda count: (count >= least) & (count % 1 == 0))
+
+
+def costs(value: Any, name: str = "theta") -> np.ndarray:
+    return checked(name, value, "a finite cost in steps, at least 0", lambda cost: cost >= 0)
+
+
+def broadcast(**arrays: np.ndarray) -> None:
+    try:
+        np.broadcast_shapes(*(array.shape for array in arrays.values()))
+    except ValueError as error:
+        shapes = ", ".join(f"{name} {array.shape}" for name, array in arrays.items())
+        raise InputError(f"These shapes must broadcast together: {shapes}.") from error
