@@ -16,13 +16,14 @@ from .finite import FiniteChain as FiniteChain
 from .io import read_chain as read_chain
 from .io import read_draws as read_draws
 from .io import to_arviz as to_arviz
+from .kernels.base import Info as Info
 from .kernels.base import Kernel as Kernel
+from .kernels.base import static as static
 from .kernels.blackjax import from_blackjax as from_blackjax
 from .kernels.combinators import cycle as cycle
 from .kernels.combinators import lazy as lazy
 from .kernels.combinators import mixture as mixture
 from .kernels.metropolis import Metropolis as Metropolis
-from .kernels.metropolis import Move as Move
 from .kernels.proposal import metropolis as metropolis
 from .kernels.walk import random_walk as random_walk
 

@@ -126,7 +126,7 @@ def streams(key: Any, chain: Any, pair: Any) -> tuple[Stream, Stream]:
 
 
 def below(bits: Array, n: int) -> Array:
-    """⌊bits · n / 2³²⌋ for n ≤ 2¹⁶, in 16-bit halves, which vectorise better than a wide product."""
+    """⌊bits · n / 2³²⌋ for n ≤ 2¹⁶, in 16-bit halves, which vectorise well."""
     return ((bits >> 16) * U32(n) + (((bits & 0xFFFF) * U32(n)) >> 16)) >> 16
 
 
@@ -139,7 +139,7 @@ def _fraction(word: Array) -> Array:
 
 
 def _log(x: Array) -> Array:
-    """For positive normal floats: x = m·2^e with m near 1, and log m = 2·artanh((m − 1)/(m + 1))."""
+    """For normal floats x = m·2^e > 0, with m near 1: log m = 2·artanh((m − 1)/(m + 1))."""
     info, integer = jnp.finfo(x.dtype), f"int{8 * x.dtype.itemsize}"
     bits = x.view(integer)
     exponent = bits - np.array(0.5**0.5, x.dtype).view(integer) >> info.nmant

@@ -52,7 +52,7 @@ def spread(value: Any, shape: tuple[int, ...], batch: tuple[int, ...]) -> Any:
 
 
 def settled(value: Any) -> Any:
-    """Compute `value` once. XLA repeats a run of cheap operations for every element that uses it."""
+    """Compute `value` once. XLA would repeat cheap operations for each element that uses it."""
     return lax.optimization_barrier(value)
 
 
@@ -103,6 +103,27 @@ def _reduction(combine: Callable[[Any, Any], Any]) -> Callable[[Site], Any]:
         return x if x.size == site.args[0].size else settled(x)
 
     return rule
+
+
+def _short_product(site: Site) -> Any:
+    """A matrix or a vector times a vector, over a short axis."""
+    ((left_axes, right_axes), (batch_axes, _)), out = (
+        site.params["dimension_numbers"],
+        site.eqn.outvars[0].aval,
+    )
+    if len(left_axes) != 1 or batch_axes or min(map(len, site.shapes)) != 1:
+        return None
+    if not 0 < site.shapes[0][left_axes[0]] <= SHORT_AXIS // 2 or out.dtype.kind == "b":
+        return None
+    left, right = (
+        _entries(site.full(i).astype(out.dtype), axes[0])
+        for i, axes in enumerate((left_axes, right_axes))
+    )
+    terms = (
+        _widen(a, out.shape, site.batch) * _widen(b, out.shape, site.batch)
+        for a, b in zip(left, right, strict=True)
+    )
+    return settled(functools.reduce(lax.add, terms))
 
 
 def _entries(x: Any, axis: int) -> list[Any]:
@@ -190,6 +211,7 @@ RULES: dict[str, Callable[[Site], Any]] = {
     "reduce_sum": _reduction(lax.add),
     "reduce_and": _reduction(lax.bitwise_and),
     "reduce_or": _reduction(lax.bitwise_or),
+    "dot_general": _short_product,
     "dynamic_slice": _one_entry,
     "scatter": _update_entry(lambda old, new: new),
     "scatter-add": _update_entry(lax.add),

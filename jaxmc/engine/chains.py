@@ -12,7 +12,7 @@ import numpy as np
 
 from jaxmc.engine import hosts, plan, programs
 from jaxmc.engine.layout import Layout
-from jaxmc.engine.observer import Observer, observer
+from jaxmc.engine.observer import Observer, observer, value_shapes
 from jaxmc.engine.starts import PerChain
 from jaxmc.errors import InputError, SamplingError
 from jaxmc.kernels.base import Info, Kernel
@@ -80,7 +80,7 @@ class Chains:
         """Choose what later draws record. See `Observer`."""
         self.observer = observer(self.kernel, self.example, observe, every)
         self._observer = self.layout.replicate(self.observer)
-        self.value_shapes = _observed.eval_shape(self.kernel, self.observer, self.example)
+        self.value_shapes = value_shapes(self.kernel, self.observer, self.example)
         self._rows = plan.rows(self.value_shapes, self.layout.device_width, self.layout.budget)
         self._spare: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._spans: dict[int, int] = {}
@@ -90,9 +90,14 @@ class Chains:
         own = None
         if isinstance(start, PerChain):
             start, own = None, jax.tree.map(lambda x: np.moveaxis(x, 0, -1), start.positions)
-        begin, key = programs.begin(self.layout.platform), seed_key(self.seed, _STARTS, *self.purpose)
+        begin, key = (
+            programs.begin(self.layout.platform),
+            seed_key(self.seed, _STARTS, *self.purpose),
+        )
         owns = self._scatter(own)
-        results = [begin(self._kernel, start, x, key, i) for x, i in zip(owns, self._ids, strict=True)]
+        results = [
+            begin(self._kernel, start, x, key, i) for x, i in zip(owns, self._ids, strict=True)
+        ]
         self.states = [state for state, _ in results]
         for reason, flags in self.layout.gather([faults for _, faults in results]).items():
             if flags.any():
@@ -106,7 +111,9 @@ class Chains:
         return self.layout.gather(self.states)
 
     def restore(self, states: Any, step: int) -> None:
-        self.states, self.step = self._scatter(states), step
+        """Go on from exported states, or from the list of their leaves."""
+        tree = jax.tree.structure(value_shapes(self.kernel, None, self.example))
+        self.states, self.step = self._scatter(tree.unflatten(jax.tree.leaves(states))), step
 
     def select(self, indices: np.ndarray) -> "Chains":
         """Some of the chains, repeats allowed. Each goes on exactly as it would have here."""
@@ -166,13 +173,15 @@ class Chains:
             seconds, infinite, *counts = zip(*reports, strict=True)
             if min(infinite) < np.inf:
                 raise SamplingError(
-                    f"Chain {min(infinite)} proposed a point where the log density is +inf, between "
-                    f"steps {self.step} and {stop}. No distribution has that density: look for an "
+                    f"Chain {min(infinite)} proposed a point where the log density is +inf, by "
+                    f"step {stop}. No distribution has that density: look for an "
                     "overflow or a division by zero."
                 )
             fitting = int((stop - self.step) * ROUND_SECONDS / max(*seconds, 1e-6))
             self._spans[thin] = max(min(fitting, 64 * span), 1)
-            self.tally = Tally(*(old + sum(new) for old, new in zip(self.tally, counts, strict=True)))
+            self.tally = Tally(
+                *(old + sum(new) for old, new in zip(self.tally, counts, strict=True))
+            )
             self.states, self.step = list(states), stop
             yield
 
@@ -229,11 +238,10 @@ class Chains:
         return jax.tree.map(lambda x: np.moveaxis(x[..., :most], -1, 0), values)
 
 
-@jax.jit
-def _observed(kernel: Kernel, observer: Observer, position: Any) -> Any:
-    return observer(kernel, kernel.init(position))
-
-
 def _totals(info: Info, steps: int) -> list[int]:
     accepted, tried, undefined = (x if x is None else int(x.sum(dtype=np.float64)) for x in info)
-    return [steps if accepted is None else accepted, steps if tried is None else tried, undefined or 0]
+    return [
+        steps if accepted is None else accepted,
+        steps if tried is None else tried,
+        undefined or 0,
+    ]

@@ -8,7 +8,7 @@ import numpy as np
 from jaxmc import checks
 from jaxmc.engine import memory, plan, starts
 from jaxmc.engine.chains import Chains
-from jaxmc.engine.warmup import untuned, warm_up
+from jaxmc.engine.warmup import Warmup, with_scales
 from jaxmc.errors import LimitError
 from jaxmc.kernels.base import Kernel, as_kernel
 
@@ -43,8 +43,8 @@ def launch(
     chains = checks.whole("chains", chains, 1)
     kernel, start, example = prepare(kernel, start, chains)
     ids = np.arange(first_chain, first_chain + chains, dtype=np.uint32)
-    if untuned(kernel):
-        kernel, start = warm_up(kernel, start, example, ids, seed, purpose)
-    batch = Chains(kernel, example, ids, seed, purpose)
-    batch.begin(start)
+    warmup = Warmup(kernel, start, example, ids, seed, purpose)
+    warmup.finish()
+    batch = Chains(with_scales(kernel, warmup.scales), example, ids, seed, purpose)
+    batch.begin(warmup.start)
     return batch

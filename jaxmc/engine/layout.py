@@ -107,7 +107,7 @@ def _width(chains: int, threads: int, cost: plan.Cost, budget: plan.Budget) -> i
     if budget is not plan.CPU:
         widest = min(max(budget.working // cost.working, 1), budget.most_chains)
         return math.ceil(chains / math.ceil(chains / widest))
-    if chains < _VECTOR and cost.working >= _LEAST_BYTES or cost.working >= 8 * budget.working:
+    if (chains < _VECTOR and cost.working >= _LEAST_BYTES) or cost.working >= 8 * budget.working:
         return 1  # Vectorise along the state instead.
     widest = min(max(budget.working // cost.working, 4 * _VECTOR), budget.most_chains)
     threads = min(threads, max(chains * cost.working // _LEAST_BYTES, 1))

@@ -63,3 +63,14 @@ def observer(kernel: Kernel, position: Any, observe: Any, every: Any = None) -> 
     if observe is not None and not jax.tree.leaves(observe, is_leaf=callable):
         raise InputError("observe is empty. Give a function, or a dictionary of functions.")
     return Observer(jax.tree.map(bind, observe, is_leaf=callable), jax.tree.map(np.uint32, every))
+
+
+def value_shapes(kernel: Kernel, observer: Observer | None, position: Any) -> Any:
+    """The shapes of what is observed of one chain or, with no observer, of its state."""
+    return _first_value.eval_shape(kernel, observer, position)
+
+
+@jax.jit
+def _first_value(kernel: Kernel, observer: Observer | None, position: Any) -> Any:
+    state = kernel.init(position)
+    return state if observer is None else observer(kernel, state)

@@ -45,7 +45,9 @@ def size(tree: Any) -> int:
 
 def cost(kernel: Kernel, position: Any) -> Cost:
     leaves, tree = jax.tree.flatten((kernel, position))
-    return _cost(tree, tuple(jax.ShapeDtypeStruct(a.shape, a.dtype) for a in map(jax.typeof, leaves)))
+    return _cost(
+        tree, tuple(jax.ShapeDtypeStruct(a.shape, a.dtype) for a in map(jax.typeof, leaves))
+    )
 
 
 @functools.lru_cache(maxsize=256)

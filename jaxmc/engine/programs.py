@@ -95,7 +95,9 @@ def segment(
     def record(state: Any, kept: Any, row: Array) -> Any:
         draws = jax.tree.map(lambda phase: phase + row + 1, phases)
         values = over_chains(lambda one: observer(kernel, one, draws), ids.shape)(state)
-        return jax.tree.map(lambda k, v: lax.dynamic_update_index_in_dim(k, v, row, 0), kept, values)
+        return jax.tree.map(
+            lambda k, v: lax.dynamic_update_index_in_dim(k, v, row, 0), kept, values
+        )
 
     def run_block(carry: Any) -> Any:
         first = carry[0] & ~U32(loop.block - 1)

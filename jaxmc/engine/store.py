@@ -13,12 +13,7 @@ class Store:
     """Rows from draw `first` on, of which those before draw `filled` are final."""
 
     def __init__(self, chains: Chains, rows: int, first: int = 0) -> None:
-        memory.require(
-            rows * len(chains) * plan.size(chains.value_shapes),
-            f"{rows} draws of {len(chains)} chains",
-            "Raise `thin`, keep less with `observe`, stream the statistics with `keep=False`, or "
-            "send the draws to disk with `checkpoint`.",
-        )
+        require_room(chains.value_shapes, len(chains), rows)
         self.first, self.filled, self.end, self._own = first, first, first + rows, chains.layout.own
         self.arrays = jax.tree.map(
             lambda x: np.empty((rows, *x.shape, len(chains)), x.dtype), chains.value_shapes
@@ -40,6 +35,30 @@ class Store:
 
     def rows(self, start: int, stop: int) -> Any:
         return jax.tree.map(lambda x: x[start - self.first : stop - self.first], self.arrays)
+
+    def drop_rows(self) -> None:
+        """The filled rows have been saved elsewhere. Use their room for the next ones."""
+        self.first, self.end = self.filled, self.end + self.filled - self.first
+
+    def grown(self, chains: Chains, have: int, want: int) -> "Store":
+        """A store with the first `have` rows of this one, and room for `want`."""
+        if self.filled == have and want <= self.end:
+            return self
+        # Spare rows, untouched and so free, keep many small extensions from copying each time.
+        spare = have if 4 * want * plan.size(self.rows(0, 1)) < memory.available() else 0
+        store = Store(chains, want + spare)
+        jax.tree.map(np.copyto, store.rows(0, have), self.rows(0, have))
+        store.filled = have
+        return store
+
+
+def require_room(values: Any, chains: int, draws: int) -> None:
+    memory.require(
+        draws * chains * plan.size(values),
+        f"{draws} draws of {chains} chains",
+        "Raise `thin`, keep less with `observe`, stream the statistics with `keep=False`, or send "
+        "the draws to disk with `checkpoint`.",
+    )
 
 
 def by_chain(rows: Any) -> Any:

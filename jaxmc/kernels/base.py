@@ -97,6 +97,11 @@ class Kernel(Pytree):
         raise InputError(f"{type(self).__name__} cannot list its noise, so it has no exact matrix.")
 
     @property
+    def period(self) -> int | None:
+        """The chain's period, where it is known."""
+        return None
+
+    @property
     def state_kind(self) -> Hashable:
         """Kernels of equal kind hold a position as the same state. None matches no other."""
         return None

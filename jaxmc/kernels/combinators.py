@@ -84,6 +84,11 @@ class Mixture(Combination):
         """The probability of each kernel, then of staying put if the mixture is lazy."""
         return np.diff(np.asarray(self.limits, np.float64) / 2**32, prepend=0, append=1)
 
+    @property
+    def period(self) -> int | None:
+        is_lazy = len(self.limits) == len(self.kernels)
+        return 1 if is_lazy or any(kernel.period == 1 for kernel in self.kernels) else None
+
     def draw(self, stream: Stream, state: Any) -> Any:
         choice = jnp.sum(stream.bits() >= self.limits, dtype=jnp.int32)
         return choice, self.draw_each(stream, state)

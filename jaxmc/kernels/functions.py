@@ -22,7 +22,9 @@ class Function:
     """
 
     def __init__(self, role: str, function: Any, *args: Any) -> None:
-        self.call: Callable[..., Any] = function.call if isinstance(function, Function) else function
+        self.call: Callable[..., Any] = (
+            function.call if isinstance(function, Function) else function
+        )
         if not callable(self.call):
             raise InputError(f"{role} must be a function; got {type(function).__name__}.")
         try:

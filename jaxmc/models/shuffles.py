@@ -44,6 +44,10 @@ class Shuffle(Kernel):
         return type(self), self.cards
 
     @property
+    def period(self) -> int:
+        return 1
+
+    @property
     def dtype(self) -> Any:
         """The narrowest type that holds 0..cards, since a vector then holds the most cards."""
         return np.min_scalar_type(self.cards)
