@@ -1,1 +1,5 @@
 """How far a chain is from its stationary law."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
