@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -14,6 +14,9 @@ from jaxmc.errors import InputError, LimitError, StructureError
 from jaxmc.finite import equilibrium, evolution, graphs, matrices, spectrum
 from jaxmc.finite.matrices import MOST_DENSE, Matrix
 from jaxmc.finite.structure import Structure
+
+if TYPE_CHECKING:
+    from jaxmc.kernels.base import Kernel
 
 
 class FiniteChain(Result):
@@ -69,6 +72,22 @@ class FiniteChain(Result):
         return base._with(graphs.metropolis_matrix(values, base.matrix, base._states))
 
     @classmethod
+    def from_kernel(cls, kernel: Any, start: Any = None) -> Self:
+        """The exact chain of a small kernel, from its `apply` on every outcome of its noise.
+
+        The states are those that `start`, or the kernel's default, leads to; for matchings, all
+        of them. Each is labelled by its position, as nested tuples. At most 65,536 states.
+
+        >>> import jaxmc as mc
+        >>> chain = FiniteChain.from_kernel(mc.models.top_to_random(3))
+        >>> chain.size, chain.labels[1], chain.mixing_time()
+        (6, (0, 2, 1), 2)
+        """
+        from jaxmc.finite.enumeration import exact_matrix
+
+        return cls(*exact_matrix(kernel, start))
+
+    @classmethod
     def mixture(cls, chains: Sequence["FiniteChain"], weights: Any) -> "FiniteChain":
         """Σ w_i K_i / Σ w_i: each step follows one of `chains`, which share their states."""
         shares = [checks.real("A weight", w, 0, closed=True) for w in np.ravel(weights)]
@@ -84,6 +103,19 @@ class FiniteChain(Result):
         hold = checks.real("hold", hold, 0, 1, closed=True)
         identity = (sparse.eye_array if sparse.issparse(self.matrix) else np.eye)(self.size)
         return self._with(hold * identity + (1 - hold) * self.matrix)
+
+    def as_kernel(self) -> "Kernel":
+        """The kernel that `mc.sample` runs for this chain, by Walker's alias method (1977).
+
+        Its positions are int32 state numbers: `labels[run.draws]` names them. A start is a label,
+        by default the first. Each probability is rounded to a multiple of 2⁻⁶².
+
+        >>> import jaxmc as mc
+        >>> flip = FiniteChain([[0, 1], [1, 0]], labels=["off", "on"])
+        >>> flip.labels[mc.sample(flip, "on", chains=1, draws=3, seed=0).draws].tolist()
+        [['off', 'on', 'off']]
+        """
+        return self._kernel
 
     def __matmul__(self, other: "FiniteChain") -> Self:
         """A step of this chain, then a step of `other`."""
@@ -317,6 +349,12 @@ class FiniteChain(Result):
     @cached_property
     def _stationary_weights(self) -> np.ndarray:
         return _frozen(equilibrium.stationary_weights(self._structure))
+
+    @cached_property
+    def _kernel(self) -> "Kernel":
+        from jaxmc.finite.kernel import finite_kernel
+
+        return finite_kernel(self)
 
     @cached_property
     def _stepper(self) -> Matrix:

@@ -35,13 +35,21 @@ class States:
         if getattr(state, "ndim", None) == 0:
             state = state.item()
         if self._is_label(state):
-            return self._rows[state]
+            return self._rows[self._key(state)]
         if type(state) is int and 0 <= state < self.size and self._by_row:
             return state
         raise InputError(
             f"{state!r} is not a state of this chain, whose {self.size:,} states run from "
             f"{self.name(0)} to {self.name(self.size - 1)}."
         )
+
+    def numbers(self, states: Any) -> np.ndarray:
+        """The row of one state, or the rows of several."""
+        if self._is_one(states):
+            return np.array(self.index(states))
+        if self.given is None and getattr(states, "dtype", None) == np.dtype(int):
+            return np.asarray(states)
+        return np.array([self.index(state) for state in states], dtype=int)
 
     def mask(self, states: Any) -> np.ndarray:
         """One state, several, or a boolean mask, as a boolean mask."""
@@ -93,15 +101,25 @@ class States:
     def _by_row(self) -> bool:
         return not any(isinstance(label, numbers.Real) for label in self.given or ())
 
+    def _key(self, state: Any) -> Any:
+        """Where labels are tuples, an array or a list may spell one."""
+        return label(state) if self.given and isinstance(self.given[0], tuple) else state
+
     def _is_label(self, state: Any) -> bool:
         try:
-            return state in self._rows
+            return self._key(state) in self._rows
         except TypeError:  # unhashable
             return False
 
     def _is_one(self, state: Any) -> bool:
         scalar = isinstance(state, str) or getattr(state, "ndim", None) == 0
         return scalar or not isinstance(state, Iterable) or self._is_label(state)
+
+
+def label(state: Any) -> Any:
+    """An array or a list, such as a kernel's position, as the nested tuples that label it."""
+    state = state.tolist() if hasattr(state, "tolist") else state
+    return tuple(map(label, state)) if isinstance(state, list) else state
 
 
 def as_law(noun: str, values: Any) -> np.ndarray:

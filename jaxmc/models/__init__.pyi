@@ -2,3 +2,4 @@ from .autoregressive import ar1 as ar1
 from .riffling import riffle as riffle
 from .shuffles import random_transposition as random_transposition
 from .shuffles import top_to_random as top_to_random
+from .spins import ising as ising

@@ -1,0 +1,115 @@
+"""A FiniteChain as a kernel: positions are int32 state numbers, and a step is an alias lookup."""
+
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from scipy import sparse
+
+from jaxmc.errors import InputError
+from jaxmc.finite import alias
+from jaxmc.kernels.base import Info, Kernel, static
+from jaxmc.noise import U32, Stream
+
+if TYPE_CHECKING:
+    from jaxmc.finite.chain import FiniteChain
+
+
+@jax.tree_util.register_static
+class Source:
+    """The chain behind the tables. Compiled code never reads it, so to JAX all sources are equal."""
+
+    def __init__(self, chain: "FiniteChain") -> None:
+        self.chain = chain
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Source)
+
+    def __hash__(self) -> int:
+        return hash(Source)
+
+    def __repr__(self) -> str:
+        return "Source"
+
+
+class FiniteKernel(Kernel):
+    """`cells` are alias tables, as `finite.alias` lays them out."""
+
+    source: Source
+    size: int = static()
+    cells: Any
+
+    @property
+    def chain(self) -> "FiniteChain":
+        return self.source.chain
+
+    @property
+    def period(self) -> int:
+        return self.chain.period
+
+    @property
+    def state_kind(self) -> Hashable:
+        return FiniteKernel, self.size
+
+    def default_start(self) -> np.int32:
+        return np.int32(0)
+
+    def encode(self, start: Any) -> Any:
+        """Labels as state numbers. int32 values, which runs return, are state numbers already."""
+        if getattr(start, "dtype", None) == np.int32:
+            return start
+        return self.chain._states.numbers(start)
+
+    def cast(self, position: Any) -> Array:
+        if getattr(position, "shape", None) != () or position.dtype.kind not in "iu":
+            raise InputError(
+                "A finite chain starts at one state. For a state for each chain use mc.per_chain, "
+                "and for a random one give a function of a key that returns a state number."
+            )
+        return position.astype(jnp.int32)
+
+    def faults(self, position: Any) -> dict[str, Any]:
+        outside = (position < 0) | (position >= self.size)
+        return {f"the state number is outside 0..{self.size - 1}": outside}
+
+    def draw(self, stream: Stream, state: Array) -> tuple[Array, Array]:
+        return stream.bits(), stream.bits()
+
+    def column(self, first: Array, bits: Any, noise: tuple[Array, Array]) -> Array:
+        """Sample the row of 2^bits cells from `first` on."""
+        high, low = noise
+        mask = (U32(1) << bits) - U32(1)
+        own = high & mask
+        cell = _row(self.cells, first + own)
+        drawn, threshold = high | mask, cell[0] | mask
+        is_below = (drawn < threshold) | (drawn == threshold) & (low < cell[1])
+        return jnp.where(is_below, own, cell[0] & mask)
+
+
+class DenseKernel(FiniteKernel):
+    def apply(self, state: Array, noise: tuple[Array, Array]) -> tuple[Array, Info]:
+        bits = U32((self.size - 1).bit_length())
+        return self.column(state.astype(U32) << bits, bits, noise).astype(jnp.int32), Info()
+
+
+class SparseKernel(FiniteKernel):
+    rows: Any
+    targets: Any
+
+    def apply(self, state: Array, noise: tuple[Array, Array]) -> tuple[Array, Info]:
+        first, bits = _row(self.rows, state.astype(U32))
+        return _row(self.targets, first + self.column(first, bits, noise)), Info()
+
+
+def finite_kernel(chain: "FiniteChain") -> FiniteKernel:
+    if sparse.issparse(chain.matrix):
+        rows, cells, targets = alias.sparse_cells(chain.matrix)
+        return SparseKernel(Source(chain), chain.size, cells, rows, targets)
+    return DenseKernel(Source(chain), chain.size, alias.dense_cells(chain.matrix))
+
+
+def _row(table: Any, index: Array) -> Array:
+    return jnp.asarray(table).at[index].get(mode="promise_in_bounds")

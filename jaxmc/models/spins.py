@@ -1,0 +1,227 @@
+"""The Ising model on a periodic lattice. The state holds a bit for each spin, 1 for up."""
+
+import functools
+import itertools
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from scipy.special import expit
+
+from jaxmc import checks
+from jaxmc.batching import settled
+from jaxmc.errors import InputError, LimitError
+from jaxmc.kernels.base import Info, Kernel, StateObservable, static
+from jaxmc.kernels.metropolis import Metropolis
+from jaxmc.models.lattice import Lattice, neighbour
+from jaxmc.noise import U32, Stream
+
+MOST_SITES = 2**24
+_PLANES = 32
+
+
+class Aligned(NamedTuple):
+    """The default start. `cast` turns it into spins, so that a new field compiles nothing."""
+
+    uniform: Any
+
+
+class Ising(Kernel):
+    """π(s) ∝ exp(−βH), with H = −Σ s_x s_y − field·Σ s_x over the bonds and the sites."""
+
+    lattice: Lattice = static()
+    beta: Any
+    field: Any
+
+    @property
+    def energy(self) -> StateObservable:
+        """H per site."""
+        return StateObservable(self, Ising.energy_of)
+
+    @property
+    def magnetisation(self) -> StateObservable:
+        """The mean spin."""
+        return StateObservable(self, Ising.magnetisation_of)
+
+    def energy_of(self, state: Array) -> Array:
+        lattice = self.lattice
+        unlike = (_ones(state ^ lattice.beside(state, *axis, 1)) for axis in lattice.axes)
+        bonds = (
+            lattice.sites * len(lattice.shape) - 2 * sum(unlike, jnp.zeros_like(_ones(state))).sum()
+        )
+        return -bonds.astype(float) / lattice.sites - self.field * self.magnetisation_of(state)
+
+    def magnetisation_of(self, state: Array) -> Array:
+        return (2 * _ones(state).sum() - self.lattice.sites).astype(float) / self.lattice.sites
+
+    @property
+    def state_kind(self) -> Hashable:
+        return self.lattice
+
+    @property
+    def state_count(self) -> int:
+        return 2**self.lattice.sites
+
+    def default_start(self) -> Any:
+        return _aligned
+
+    def cast(self, position: Any) -> Array:
+        if isinstance(position, Aligned):
+            up = jax.nn.sigmoid(2 * self.beta * self.field * self.lattice.sites)
+            position = jnp.full(self.lattice.shape, jnp.where(position.uniform < up, 1, -1))
+        if getattr(position, "shape", None) != self.lattice.shape:
+            raise InputError(f"A position is an array of ±1 with shape {self.lattice.shape}.")
+        # Any other value becomes 0, which `faults` reports, rather than being rounded to a spin.
+        signed = position.astype(float)
+        return jnp.where(abs(signed) == 1, signed, 0).astype(jnp.int32)
+
+    def faults(self, position: Any) -> dict[str, Any]:
+        return {"a spin is neither +1 nor −1": (position == 0).any()}
+
+    def init(self, position: Array) -> Array:
+        return self.lattice.pack(position > 0)
+
+    def position(self, state: Array) -> Array:
+        return 2 * self.lattice.unpack(state).astype(jnp.int32) - 1
+
+
+class SiteUpdate(Ising, Metropolis):
+    """Proposes to flip one uniformly random spin."""
+
+    @property
+    def period(self) -> int:
+        """Where no flip is ever rejected, the number of up spins is even every second step."""
+        return 1 if self.beta and (self.field or self.lattice.axes) else 2
+
+    def draw_move(self, stream: Stream, state: Array) -> Array:
+        return stream.integers(self.lattice.sites)
+
+    def propose(self, state: Array, noise: Array) -> tuple[Array, Array]:
+        own, ups = state[noise >> 5], U32(0)
+        for (side, stride), way in itertools.product(self.lattice.axes, (1, -1)):
+            site = neighbour(noise, side, stride, way)
+            word = own if 32 % (side * stride) == 0 else state[site >> 5]
+            ups += word >> (site & 31) & 1
+        gain = _log_odds(self, jnp.asarray(ups, jnp.int32).astype(float))
+        return noise, jnp.where(own >> (noise & 31) & 1, -gain, gain)
+
+    def commit(self, state: Array, change: Array, accepted: Array) -> Array:
+        flip = accepted.astype(U32) << (change & 31)
+        return state.at[change >> 5].set(state[change >> 5] ^ flip)
+
+    def outcomes(self) -> tuple[Any, np.ndarray]:
+        """The uniform matters only through the acceptance probabilities that it lies between."""
+        sites = self.lattice.sites
+        cuts = np.unique(np.append(-abs(_log_odds(self, _up_counts(self.lattice))), 0))
+        inside = (cuts + np.append(cuts[0] - 1, cuts[:-1])) / 2
+        chances = np.exp(cuts) * -np.expm1(-np.diff(cuts, prepend=-np.inf))
+        noise = np.arange(sites, dtype=U32).repeat(len(cuts)), np.tile(inside, sites)
+        return noise, np.tile(chances, sites) / sites
+
+
+class Sweep(Ising):
+    """Draws each spin from its law given the others, one colour of the lattice at a time.
+
+    The noise says, for each number of up neighbours, which spins would be up: (count, word).
+    `digits` holds the binary digits of those chances, last first, each spread over a word.
+    """
+
+    colours: Any
+    digits: Any
+
+    @property
+    def period(self) -> int:
+        return 1
+
+    def draw(self, stream: Stream, state: Array) -> Array:
+        planes = stream.bits((_PLANES, self.lattice.words))
+        # A uniform is below a chance if adding its complement to the chance carries.
+        carry = jnp.zeros((1, 1), U32)
+        for i in range(_PLANES):
+            digit, plane = self.digits[i][:, None], planes[i][None]
+            carry = carry & (plane | digit) | plane & digit
+        return carry | self.digits[_PLANES][:, None]
+
+    def apply(self, state: Array, noise: Array) -> tuple[Array, Info]:
+        for colour in self.colours:
+            # at_least[k] marks the sites with more than k up neighbours among those seen so far.
+            at_least: list[Array] = []
+            for axis, way in itertools.product(self.lattice.axes, (1, -1)):
+                up = self.lattice.beside(state, *axis, way)
+                for k, old in enumerate(at_least):
+                    at_least[k], up = old | up, old & up
+                at_least.append(up)
+            drawn = noise[0]
+            for k, sites in enumerate(at_least, 1):
+                drawn |= sites & noise[k]
+            state = settled(state & ~colour | drawn & colour)
+        return state, Info()
+
+    @functools.cached_property
+    def stages(self) -> list["Sweep"]:
+        """The same sweep, one site at a time."""
+        order = np.nonzero(self.lattice.colours())[1]
+        alone = self.lattice.mask(order[:, None] == np.arange(self.lattice.sites))
+        return [self.replace(colours=site[None]) for site in alone]
+
+    def outcomes(self) -> tuple[Any, np.ndarray]:
+        """For a stage, whose one site is up from some count of up neighbours on."""
+        odds = _log_odds(self, _up_counts(self.lattice))
+        low, high = np.append(-np.inf, odds), np.append(odds, np.inf)
+        chances = expit(high) * expit(-low) * -np.expm1(low - high)
+        is_up = np.arange(len(odds)) >= np.arange(len(odds) + 1)[:, None]
+        return is_up[:, :, None] * self.colours[0], chances
+
+
+def ising(shape: Any, beta: float, update: str = "sweep", field: float = 0.0) -> Ising:
+    """π(s) ∝ exp(β Σ s_x s_y + β·field Σ s_x), on a periodic lattice of one to three sides.
+
+    A position is an array of ±1 of this `shape`. With `update="sweep"` a step draws every spin once
+    from its law given the rest (Glauber 1963); with `"site"` it proposes to flip one random spin
+    (Metropolis et al. 1953). `.energy` and `.magnetisation` are per-site observables. By default a
+    chain starts all up or all down, in proportion to the weights of those two states.
+
+    >>> import jaxmc as mc
+    >>> model = mc.models.ising((4, 4), beta=0.4)
+    >>> run = mc.sample(model, chains=1024, draws=100, burn=50, seed=0, observe=model.energy)
+    >>> round(float(run.mean), 1)
+    -1.4
+    """
+    sides = tuple(
+        checks.whole("A side", side, 1) for side in np.atleast_1d(np.array(shape, object))
+    )
+    if not 1 <= len(sides) <= 3:
+        raise InputError(f"shape must have one, two or three sides; got {shape!r}.")
+    lattice = Lattice(sides)
+    if lattice.sites > MOST_SITES:
+        raise LimitError(f"A lattice has at most {MOST_SITES:,} sites; got {lattice.sites:,}.")
+    beta = checks.real("beta", beta, 0, 1e12, closed=True)
+    field = checks.real("field", field, -1e12, 1e12, closed=True)
+    by_site = SiteUpdate(lattice, beta, field)
+    if update == "site":
+        return by_site
+    if update != "sweep":
+        raise InputError(f'update must be "sweep" or "site"; got {update!r}.')
+    units = np.rint(expit(_log_odds(by_site, _up_counts(lattice))) * 2**_PLANES).astype(np.int64)
+    digits = (-(units >> np.arange(_PLANES + 1)[:, None] & 1)).astype(U32)
+    return Sweep(lattice, beta, field, lattice.mask(lattice.colours()), digits)
+
+
+def _aligned(key: Array) -> Aligned:
+    return Aligned(jax.random.uniform(key))
+
+
+def _up_counts(lattice: Lattice) -> np.ndarray:
+    return np.arange(2 * len(lattice.axes) + 1)
+
+
+def _log_odds(model: Ising, ups: Any) -> Any:
+    """log π(up)/π(down) for a spin with `ups` neighbours up."""
+    return 2 * model.beta * (2 * (ups - len(model.lattice.axes)) + model.field)
+
+
+def _ones(words: Array) -> Array:
+    return lax.population_count(words).astype(jnp.int32)
