@@ -2,6 +2,7 @@ from .acceptance import Acceptance as Acceptance
 from .acceptance import best_acceptance as best_acceptance
 from .advice import Advice as Advice
 from .advice import advise as advise
+from .cost import measure_theta as measure_theta
 from .rules import bounds as bounds
 from .rules import half_time_k as half_time_k
 from .rules import safest_k as safest_k
