@@ -1,0 +1,144 @@
+"""The cells of the histogram, and the stationary law over them."""
+
+import math
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxmc.errors import InputError
+from jaxmc.finite.states import as_law
+from jaxmc.mixing import band
+from jaxmc.mixing.band import Frequencies
+from jaxmc.mixing.stationarity import Draws
+from jaxmc.reducers.histogram import Cells, Integers, Intervals, Listed, components
+
+# Integers get a cell each, used or not, while that wastes no more than this factor.
+_SPARE_CELLS = 16
+# A discrete law is cut where it has this much left, which goes to the last cell.
+_TAIL = 1e-12
+
+
+class Projection(NamedTuple):
+    """`guide` is the stationary law for choosing sets, and `law` for testing them."""
+
+    cells: Cells
+    law: Frequencies
+    guide: Frequencies
+    description: str = "its exact law"
+    separates_states: bool = False
+
+
+def from_law(law: Any, example: np.ndarray, chains: int, bins: int | None) -> Projection:
+    """From probabilities indexed by value, or from a frozen SciPy distribution."""
+    if len(example) != 1:
+        raise InputError(
+            f"law describes one number, but the statistic has {len(example)}. Give a statistic "
+            "that returns one number, or stationary positions as `sample`."
+        )
+    discrete = not hasattr(law, "pdf")
+    if example.dtype.kind == "f" and not hasattr(law, "ppf"):
+        raise InputError(
+            "law lists the probabilities of the integers 0, 1, ..., but the statistic is real. "
+            "Return an integer, or give a SciPy distribution such as scipy.stats.norm()."
+        )
+    if not hasattr(law, "ppf"):
+        shares = as_law("law", law)
+        return _from_values(np.arange(len(shares), dtype=np.int32)[None], shares, chains, bins)
+    if discrete and not bins and example.dtype.kind != "f":
+        values = np.arange(law.ppf(_TAIL), min(law.isf(_TAIL), law.ppf(_TAIL) + 2**22) + 1)
+        shares = law.pmf(values)
+        cells: Cells = Integers(int(values[0]), len(values) + 1)
+        return _exact(cells, np.append(shares, max(1 - shares.sum(), 0)), chains)
+    levels = np.linspace(0, 1, (bins or usual_bins(chains)) + 1)[1:-1]
+    # The law is read at the edges as the device holds them.
+    edges = np.unique(law.ppf(levels).astype(jax.dtypes.canonicalize_dtype(float)))
+    return _exact(Intervals(edges), np.diff([0, *law.cdf(edges.astype(float)), 1, 1]), chains)
+
+
+def from_states(
+    states: tuple[np.ndarray, np.ndarray], statistic: Any, chains: int, bins: int | None
+) -> Projection:
+    """From every position and its probability."""
+    positions, shares = states
+    values = positions if statistic is None else jax.vmap(statistic)(positions)
+    values = components(jax.tree.map(lambda x: np.moveaxis(np.asarray(x), 0, -1), values))
+    values = values.astype(jax.dtypes.canonicalize_dtype(values.dtype))
+    return _from_values(values, shares, chains, bins)
+
+
+def from_draws(draws: Draws, chains: int, bins: int | None) -> Projection:
+    """Cells that suit the guiding draws, filled by the others."""
+    guide, least = draws.guide, min(chains, draws.test.size)
+    values = guide.values()
+    cells = _cells(values, np.ones(guide.size), least, bins)
+    seen = counts_of(cells, values)
+    # Chao's (1984) lower estimate of the number of values, seen or not.
+    once, twice = (int(np.sum(seen == times)) for times in (1, 2))
+    unseen = 0 if isinstance(cells, Intervals) else once * (once - 1) / (2 * twice + 2)
+    kinds = np.count_nonzero(seen)
+    what = "chains" if least == chains else "stationary draws"
+    band.require_dense(seen / guide.size, least, 1 + unseen / kinds, what)
+    wanted = min(math.ceil(8 * (kinds + unseen)), chains)
+    if once > guide.size / 100 and wanted > guide.size and callable(guide.start):
+        values = guide.replace(size=wanted).values()
+        cells = _cells(values, np.ones(wanted), least, bins)
+        seen = counts_of(cells, values)
+    law = Frequencies.of(draws.test.counts(cells, 0)[0].sum(axis=0))
+    return Projection(cells, law, Frequencies.of(seen), draws.description)
+
+
+def usual_bins(chains: int) -> int:
+    """Enough to lose little of the distance, and few enough to keep the noise floor low."""
+    return min(2 ** round(1 + math.log2(chains) / 3), 256, max(chains // 16, 2))
+
+
+def counts_of(cells: Cells, values: np.ndarray, step: int = 0) -> np.ndarray:
+    return np.bincount(_cell_of(cells, values, step), minlength=cells.size)
+
+
+_cell_of = jax.jit(lambda cells, values, step: cells(values, step))
+
+
+def _from_values(
+    values: np.ndarray, shares: np.ndarray, chains: int, bins: int | None
+) -> Projection:
+    cells = _cells(values, shares, chains, bins)
+    cell = np.asarray(_cell_of(cells, values, 0))
+    found = _exact(cells, np.bincount(cell, shares, cells.size), chains)
+    return found._replace(separates_states=len(np.unique(cell)) == len(cell))
+
+
+def _exact(cells: Cells, shares: np.ndarray, chains: int) -> Projection:
+    band.require_dense(shares, chains)
+    return Projection(cells, Frequencies(shares), Frequencies(shares))
+
+
+def _cells(values: np.ndarray, weights: np.ndarray, chains: int, bins: int | None) -> Cells:
+    if values.dtype.kind == "f" or bins:
+        if len(values) != 1:
+            raise InputError(
+                f"Only one number can be binned, and the statistic has {len(values)}. Return one "
+                'number or a vector of integers, or use statistic="learn".'
+            )
+        return Intervals(_edges(values[0], weights, bins or usual_bins(chains)))
+    low, span = int(values.min()), int(values.max()) - int(values.min()) + 1
+    listed = Listed.of(values)
+    if len(values) == 1 and span <= _SPARE_CELLS * listed.size and low + span < 2**31:
+        return Integers(low, span + 1)
+    return listed
+
+
+def _edges(values: np.ndarray, weights: np.ndarray, bins: int) -> np.ndarray:
+    """Bins of equal weight. Edges fall between values, where rounding cannot move an atom."""
+    finite = np.isfinite(values)
+    atoms, which = np.unique(values[finite].astype(float), return_inverse=True)
+    if not len(atoms):
+        raise InputError("The statistic is never finite in the stationary law.")
+    gaps = np.diff(atoms)
+    margin = gaps.min() / 2 if len(gaps) else max(abs(atoms[0]) * 1e-4, 1e-30)
+    edges = np.r_[atoms[0] - margin, atoms[:-1] + gaps / 2, atoms[-1] + margin]
+    if len(atoms) > bins:
+        mass = np.bincount(which, weights[finite]).cumsum()
+        edges = edges[[0, *mass.searchsorted(mass[-1] * np.arange(1, bins) / bins) + 1, -1]]
+    return edges.astype(jax.dtypes.canonicalize_dtype(float))
