@@ -4,8 +4,10 @@ import dataclasses
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy import fft
 
 from jaxmc import checks, stats
+from jaxmc.stats.spectra import fast_length
 from jaxmc.stats.threads import TILE, in_threads, slices
 
 
@@ -80,10 +82,8 @@ class Autocovariance:
 
     def _absorb(self, recent: np.ndarray, total: np.ndarray, products: np.ndarray) -> None:
         """Add the newer window's draws, and their products with the draws before them."""
-        from scipy import fft
-
         window, lags = self.window, self.lags
-        length = fft.next_fast_len(2 * window, real=True)
+        length = fast_length(2 * window)
         recent, products = recent.reshape(2 * window, -1), products.reshape(lags, -1)
         total = total.reshape(-1)
 

@@ -3,10 +3,11 @@
 import dataclasses
 import functools
 import itertools
+from typing import Literal
 
 import numpy as np
 
-from jaxmc.stats.threads import TILE, in_threads, slices
+from jaxmc.stats.threads import TILE, cores, in_threads, slices
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,30 +82,42 @@ def batch(values: np.ndarray, size: int) -> Batches:
     extent, order = _tile(values)
     spans = _spans(draws, size, extent[2])
 
-    def reduce(where: tuple[slice, slice]) -> None:
-        source, sums, squares = values[where], means[where], variances[where]
-        # Offsets from each chain's own first draw make a stuck chain's variance exactly zero.
-        first = source[..., :1].astype(float)
-        for start, stop in spans:
-            tile = source[..., start:stop].astype(float, order=order)
-            tile -= first
-            squares += np.einsum("pmt,pmt->pm", tile, tile)
-            part = block_sums(tile, min(size, stop - start))
-            sums[..., start // size : start // size + part.shape[2]] += part
-        squares[:] = np.maximum(squares - sums.sum(axis=2) ** 2 / draws, 0) / draws
-        if size > 1:
-            sums /= sizes
-        sums += first - centre[where[0], None, None]
+    def reduce(share: list[tuple[slice, slice]]) -> None:
+        # One buffer for all tiles: fresh memory would cost more than the arithmetic.
+        buffer = np.empty_like(values[: extent[0], : extent[1], : extent[2]], float, order)
+        for where in share:
+            source, sums, squares = values[where], means[where], variances[where]
+            # Offsets from each chain's own first draw make a stuck chain's variance exactly zero.
+            first = source[..., :1].astype(float)
+            for start, stop in spans:
+                tile = buffer[: source.shape[0], : source.shape[1], : stop - start]
+                tile[...] = source[..., start:stop]
+                tile -= first
+                squares += _sum_of_squares(tile)
+                part = block_sums(tile, min(size, stop - start))
+                sums[..., start // size : start // size + part.shape[2]] += part
+            squares[:] = np.maximum(squares - sums.sum(axis=2) ** 2 / draws, 0) / draws
+            if size > 1:
+                sums /= sizes
+            sums += first - centre[where[0], None, None]
 
-    tiles = itertools.product(slices(components, extent[0]), slices(chains, extent[1]))
-    in_threads(reduce, list(tiles), values.size)
+    tiles = list(itertools.product(slices(components, extent[0]), slices(chains, extent[1])))
+    shares = [tiles[part] for part in slices(len(tiles), -(-len(tiles) // cores()))]
+    in_threads(reduce, shares, values.size)
     return Batches(centre, means, sizes, variances)
 
 
-def _tile(values: np.ndarray) -> tuple[list[int], str]:
+def _sum_of_squares(tile: np.ndarray) -> np.ndarray:
+    """BLAS is faster on contiguous rows, until they are so long that it starts its own threads."""
+    if tile.strides[2] == tile.itemsize and 64 <= tile.shape[2] <= 8192:
+        return np.vecdot(tile, tile)
+    return np.einsum("pmt,pmt->pm", tile, tile)
+
+
+def _tile(values: np.ndarray) -> tuple[list[int], Literal["C", "K"]]:
     """A tile's extent, longest along the axes that are closest in memory, and its layout."""
     axes = sorted(range(3), key=lambda axis: abs(values.strides[axis]))
-    extent, room = [1, 1, 1], TILE
+    extent, room = [1, 1, 1], 4 * TILE  # Smaller tiles spend their time on the interpreter lock.
     for axis in axes:
         # Leave room for several draws, or the sums would be as large as the tile.
         reserve = min(values.shape[2], 32) if axes.index(axis) < axes.index(2) else 1

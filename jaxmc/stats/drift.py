@@ -34,6 +34,8 @@ def alternates(values: np.ndarray, level: float) -> np.ndarray:
         # Third differences: blind to a smooth trend, and symmetric under time reversal.
         weights = np.resize([1.0, -3.0, 3.0, -1.0], end.shape[2])
         found |= _shifted(np.einsum("pmt,t->pm", end - end[..., :1], weights), level)
+        rises = np.diff(end.mean(axis=1)) > 0
+        found &= np.diff(rises).all(axis=1)
     if chains * (draws - 2) >= 64:
         for index in np.flatnonzero(_flips(end)):
             found[index] |= _flips(values[index : index + 1])[0]
@@ -93,13 +95,17 @@ def _starts_outside(values: np.ndarray, leading: int) -> np.ndarray:
     chains, count = values.shape[1:]
     late = values[..., count // 2 :]
     low, high = late.min(axis=(1, 2)), late.max(axis=(1, 2))
-    margin = (high - low) * (3.0 if chains < 3 else 3.0 / chains)
     start = values[..., :leading]
-    above = (start.min(axis=2) > (high + margin)[:, None]).sum(axis=1)
-    below = (start.max(axis=2) < (low - margin)[:, None]).sum(axis=1)
-    found = np.maximum(above, below) > chains // 2
-    for index in np.flatnonzero(found):  # A rare event's range says little about its next burst.
-        found[index] = chains >= LEAST_CHAINS or np.ptp(np.quantile(late[index], [0.25, 0.75])) > 0
+    under, over = low[:, None] - start.max(axis=2), start.min(axis=2) - high[:, None]
+    found = np.maximum((under > 0).sum(axis=1), (over > 0).sum(axis=1)) > chains // 2
+    for index in np.flatnonzero(found):
+        lower, middle, upper = np.quantile(late[index], [0.25, 0.5, 0.75])
+        margin = (high[index] - low[index]) * (3 if chains < 3 else 3 / chains)
+        # A long tail, or a rare event, can reach much further than it has so far.
+        skew = (high[index] - middle) / (middle - low[index]) if chains < LEAST_CHAINS else 1
+        beyond = under[index] > margin * max(1, 1 / skew), over[index] > margin * max(1, skew)
+        varies = upper > lower or chains >= LEAST_CHAINS
+        found[index] = varies and np.sum(beyond, axis=1).max() > chains // 2
     return found
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jaxmc.stats.batches import Batches
+from jaxmc.stats.batches import Batches, block_sums
 from jaxmc.stats.spectra import lag_products
 
 FEW_CHAINS = 8  # Stan's estimator is biased with more: its noise no longer ends the sum.
@@ -26,7 +26,17 @@ def variance_of_mean(batches: Batches, *, whiten: bool = True) -> np.ndarray:
     if chains >= MANY_CHAINS or (chains > FEW_CHAINS and count < SHORT // 2):
         return batches.between / (chains - 1)
     estimate = _split if chains <= FEW_CHAINS and count >= SHORT else _pooled
-    return estimate(full, whiten) * count * batches.sizes[0] / batches.draws
+    size = int(batches.sizes[0])
+    variance = estimate(full, whiten)
+    if size > 1:
+        # Short batches of an antithetic chain keep a long, faint negative correlation, which
+        # Geyer's sum would drop. Batches of about 1/τ draws have it all at lag 1.
+        widths = np.minimum(batches.variance / (variance * chains * count * size**2), count / SHORT)
+        for index in np.flatnonzero(widths >= 2):
+            width = int(widths[index])
+            wider = block_sums(full[index : index + 1], width) / width
+            variance[index] = estimate(wider, whiten)[0] * wider.shape[2] * width / count
+    return variance * count * size / batches.draws
 
 
 def split(values: np.ndarray) -> np.ndarray:

@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxmc.stats.batches import Batches, block_sums
-from jaxmc.stats.drift import LEAST_CHAINS, alternates, drifts
+from jaxmc.stats.batches import Batches
+from jaxmc.stats.drift import alternates, drifts
 from jaxmc.stats.inputs import listed
+from jaxmc.stats.modes import separated
 
 LEAST_ESS = 10  # Below this the error bar is itself mostly noise.
+ENOUGH_CHAINS = 32
 
 NOT_FINITE = "The values are NaN or infinite in {chains}. Find where they arise."
 TOO_FEW = "There are too few draws to judge the error. Use at least 4 draws, or 32 chains."
@@ -27,10 +29,7 @@ SEPARATED = (
     "Not converged: the values of {chains} stay apart from the rest, as in separate modes. "
     "Run longer, or use a kernel that moves between them."
 )
-TOO_SHORT = (
-    f"Not converged: the chains are too short to judge, with an ESS below {LEAST_ESS}. "
-    "Run them longer, or run more."
-)
+TOO_SHORT = "Not converged: the chains are too short to judge. Run them longer, or run many more."
 
 
 class Fault(NamedTuple):
@@ -77,7 +76,7 @@ def _tests(
     chains, draws = batches.chains, batches.draws
     broken = ~np.isfinite(batches.chain_means + batches.variances)
     yield NOT_FINITE, broken.any(axis=1), broken
-    yield TOO_FEW, np.full(len(ess), draws < 4 and chains < 32), None
+    yield TOO_FEW, np.full(len(ess), draws < 4 and chains < ENOUGH_CHAINS), None
     rounding = (4 * np.finfo(float).eps * batches.centre) ** 2
     yield CONSTANT, batches.variance <= rounding, None
     if draws > 1:
@@ -87,13 +86,15 @@ def _tests(
     yield PERIODIC, alternates(consecutive, level) & ~swapped, None
     copies = _copies(batches, ~broken.any(axis=1), level)
     yield COPIED, np.full(len(ess), copies.any()), np.broadcast_to(copies, broken.shape)
-    yield SWAPPED, swapped, None
-    yield DRIFT, drifts(batches, level), None
-    apart = _apart(batches, ess)
+    yield DRIFT, drifts(batches, level) & ~swapped, None
+    # Short chains must be numerous: only then can the tests tell that they are stationary.
+    too_short = ~(ess >= max(LEAST_ESS, 3 * chains * (chains < ENOUGH_CHAINS)))
+    apart = separated(batches, too_short)
     yield SEPARATED, apart.any(axis=1), apart
+    yield SWAPPED, swapped, None
     cancels = (batches.between <= 1e-24 * batches.variance) & ~(np.abs(ess) < 1e12 * chains * draws)
     yield PERIODIC, cancels & (chains * draws >= 64), None
-    yield TOO_SHORT, ~((ess >= min(LEAST_ESS, chains * draws / 4)) & np.isfinite(ess)), None
+    yield TOO_SHORT, too_short | np.isinf(ess), None
 
 
 def _stuck(full: np.ndarray, still: np.ndarray) -> np.ndarray:
@@ -144,37 +145,3 @@ def _neighbours_agree(chain_means: np.ndarray, level: float) -> np.ndarray:
     signs = np.sign(chain_means[:, :half] - chain_means[:, half : 2 * half])
     agree = signs[:, 1:] * signs[:, :-1]
     return agree.sum(axis=1) > np.sqrt(-2 * math.log(level) * np.count_nonzero(agree, axis=1))
-
-
-def _apart(batches: Batches, ess: np.ndarray) -> np.ndarray:
-    """The smaller side of the widest gap, where each chain has settled at a level of its own.
-
-    Chains that are merely short also disagree, but they wander: neighbouring stretches of one
-    are much closer than distant ones (von Neumann's ratio is low).
-    """
-    apart = np.zeros(batches.chain_means.shape, bool)
-    chains, count = batches.windows.shape[1:]
-    if chains < 2 or count < 4:
-        return apart
-    width = max(1, count // 16)
-    windows = block_sums(batches.windows[:, :2048], width) / width
-    count = windows.shape[2]
-    steps = np.diff(windows)
-    near = np.einsum("pmb,pmb->p", steps, steps) / (2 * steps[0].size)
-    for index in np.flatnonzero(batches.between > 10 * near):
-        wandering = 3 / (count + 1)
-        if near[index] > windows[index].var(axis=1, ddof=1).mean() * (1 + wandering) / 2 or (
-            chains < LEAST_CHAINS and ess[index] < LEAST_ESS and _has_gap(windows[index])
-        ):
-            means = batches.chain_means[index]
-            ordered = np.sort(means)
-            above = means > ordered[np.diff(ordered).argmax()]
-            apart[index] = above if above.mean() <= 0.5 else ~above
-    return apart
-
-
-def _has_gap(windows: np.ndarray) -> bool:
-    """Whether some level is crossed by no chain."""
-    order = windows.min(axis=1).argsort()
-    reach = np.maximum.accumulate(windows.max(axis=1)[order])
-    return bool((windows.min(axis=1)[order][1:] > reach[:-1]).any())

@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 import math
+import numbers
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -14,25 +15,36 @@ from jaxmc.display import Result
 from jaxmc.errors import InputError, JaxmcWarning
 
 
+def is_run(source: Any) -> bool:
+    """Whether `source` has statistics of its own, which can reflect more than its draws show."""
+    return callable(getattr(type(source), "autocovariance", None))
+
+
 def is_streamed(source: Any) -> bool:
     """Whether `source` is a run that kept statistics but no draws."""
-    return hasattr(type(source), "autocovariance") and getattr(source, "draws", None) is None
+    return is_run(source) and getattr(source, "draws", None) is None
+
+
+def thin_of(source: Any) -> int | None:
+    """The steps between draws, if `source` records them. In xarray, `thin` is a method."""
+    thin = getattr(source, "thin", None)
+    return int(thin) if isinstance(thin, numbers.Integral) else None
 
 
 def draws_of(source: Any) -> Any:
-    """The array, or nest of arrays, that a run or an ArviZ object holds."""
+    """The array, or nest of arrays, that a run, an ArviZ object or a data frame holds."""
     if is_streamed(source):
         raise InputError("This needs the draws, which the run did not keep. Use keep=True.")
-    if isinstance(source, Result | dict) and not hasattr(source, "thin"):
-        return source
-    if hasattr(source, "posterior") and not isinstance(source, tuple):
-        source = source.posterior if hasattr(source.posterior, "data_vars") else source
+    if hasattr(getattr(source, "posterior", None), "data_vars"):
+        source = source.posterior
     if hasattr(source, "data_vars"):
-        return dict(source.data_vars)
-    if hasattr(source, "columns"):
-        return dict(source.items())
-    if hasattr(source, "thin") and hasattr(source, "draws") and not isinstance(source, Mapping):
-        return source.draws
+        source = source.data_vars
+    elif hasattr(source, "columns"):
+        source = dict(source.items())
+    elif thin_of(source) and not isinstance(source, Mapping):
+        source = getattr(source, "draws", source)
+    if isinstance(source, Mapping) and not source:
+        raise InputError("There are no variables. From ArviZ, pass the group that holds the draws.")
     return source
 
 
@@ -59,10 +71,11 @@ def map_variables(function: Callable[[Any, str], Any], nest: Any, name: str = ""
 
 def leaves(nest: Any, name: str = "") -> dict[str, Any]:
     """Every array or number in a nest, under the name that `map_variables` gives it."""
+    children: Iterable[tuple[Any, Any]]
     if isinstance(nest, Mapping):
         children = nest.items()
     elif isinstance(nest, tuple | list):
-        children = dict(zip(getattr(nest, "_fields", range(len(nest))), nest, strict=True)).items()
+        children = zip(getattr(nest, "_fields", range(len(nest))), nest, strict=True)
     elif dataclasses.is_dataclass(nest):
         children = vars(nest).items()
     else:

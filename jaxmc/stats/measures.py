@@ -11,7 +11,15 @@ from jaxmc.stats import ranks
 from jaxmc.stats.batches import batch
 from jaxmc.stats.drift import drifts
 from jaxmc.stats.error import batch_size
-from jaxmc.stats.inputs import as_array, by_component, draws_of, is_streamed, map_variables, warn
+from jaxmc.stats.inputs import (
+    as_array,
+    by_component,
+    draws_of,
+    is_run,
+    is_streamed,
+    map_variables,
+    warn,
+)
 from jaxmc.stats.summary import FALSE_ALARM, summarise
 from jaxmc.stats.threads import TILE, in_threads, slices
 
@@ -24,8 +32,8 @@ def mcse(draws: Any) -> Any:
     >>> round(float(mcse(np.random.default_rng(0).normal(size=(4, 2500)))), 3)
     0.01
     """
-    if is_streamed(draws):
-        return _streamed(draws, "mcse")
+    if is_run(draws):
+        return draws.mcse
     return _each(draws, lambda array: _explained(array, "mcse"))
 
 
@@ -42,8 +50,8 @@ def ess(draws: Any, method: str = "mean") -> Any:
     """
     if method not in ("mean", "bulk", "tail"):
         raise InputError(f"method must be 'mean', 'bulk' or 'tail'; got {method!r}.")
-    if method == "mean" and is_streamed(draws):
-        return _streamed(draws, "ess")
+    if method == "mean" and is_run(draws):
+        return draws.ess
 
     def measure(array: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
         values, problems = _explained(array, "ess")
@@ -66,7 +74,7 @@ def rhat(draws: Any) -> Any:
     1.0
     """
     if is_streamed(draws):
-        return _streamed(draws, "rhat")
+        return draws.rhat
 
     def measure(array: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
         plain, problems = _explained(array, "rhat")
@@ -144,11 +152,6 @@ def _each(source: Any, measure: Callable[[np.ndarray], tuple[np.ndarray, tuple[s
         return values[()]
 
     return map_variables(one, draws_of(source))
-
-
-def _streamed(run: Any, field: str) -> Any:
-    warn(getattr(run, "problems", ()), "")
-    return getattr(run, field)
 
 
 def _explained(array: np.ndarray, field: str) -> tuple[np.ndarray, tuple[str, ...]]:

@@ -1,5 +1,7 @@
 """Lagged products of many chains, from their summed power spectra."""
 
+import importlib
+
 import numpy as np
 
 from jaxmc.stats.threads import TILE, in_threads, slices
@@ -7,17 +9,23 @@ from jaxmc.stats.threads import TILE, in_threads, slices
 SINGLE_PRECISION = 2**21  # From this many values a component, sampling noise hides float32's.
 
 
+def fast_length(least: int) -> int:
+    """The next length of the form 4, 5, 6 or 8 times a power of two, which FFTs handle best."""
+    unit = 2 ** max(least.bit_length() - 3, 0)
+    return next(factor * unit for factor in (4, 5, 6, 8) if factor * unit >= least)
+
+
 def lag_products(values: np.ndarray, centres: np.ndarray, lags: int) -> np.ndarray:
     """Σ over chains and t of y[t]·y[t + lag], y = values − centres: (component, lag).
 
     `values` is (component, chain, draw) and `centres` is (component, chain or 1).
     """
-    from scipy import fft
-
     components, chains, draws = values.shape
-    length = fft.next_fast_len(draws + lags - 1, real=True)
+    length = fast_length(draws + lags - 1)
     centres = np.broadcast_to(centres, (components, chains))[..., None]
     single = chains >= 64 and chains * draws >= SINGLE_PRECISION
+    # SciPy's FFT is far faster in float32, and NumPy's, equal in float64, needs no import.
+    fft = importlib.import_module("scipy.fft") if single else np.fft
     rows = max(2 * TILE // length, 16 if single else 1)
 
     def power(job: tuple[slice, list[slice]]) -> np.ndarray:

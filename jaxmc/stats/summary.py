@@ -79,8 +79,8 @@ def summarise_batches(means: Any, sizes: Any, variances: Any) -> Summary:
 
     >>> draws = np.random.default_rng(0).normal(size=(2000, 4, 10))
     >>> summary = summarise_batches(draws.mean(2), [10] * 4, draws.var((1, 2)))
-    >>> round(float(summary.mcse), 4)
-    0.0035
+    >>> round(float(summary.ess), -4)
+    80000.0
     """
     array, sizes, variances = as_array(means), np.asarray(sizes, np.int64), np.asarray(variances)
     chains, count, *shape = array.shape

@@ -14,6 +14,12 @@ TILE = 2**16  # Values that stay in a core's cache as float64.
 WORTH_THREADS = 2**19  # Fewer values take less time than starting the threads.
 
 
+def cores() -> int:
+    """At most eight: past that, memory and the interpreter lock set the pace."""
+    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(count or 1, 8)
+
+
 def in_threads(work: Callable[[Job], Out], jobs: Sequence[Job], values: int) -> list[Out]:
     """Do the jobs, which touch `values` numbers in all. Callers find and explain any NaN."""
 
@@ -21,8 +27,7 @@ def in_threads(work: Callable[[Job], Out], jobs: Sequence[Job], values: int) -> 
         with np.errstate(all="ignore"):
             return work(job)
 
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    workers = min(cores or 1, len(jobs))
+    workers = min(cores(), len(jobs))
     if workers < 2 or values < WORTH_THREADS:
         return [quietly(job) for job in jobs]
     with ThreadPoolExecutor(workers) as pool:

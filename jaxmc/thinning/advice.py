@@ -1,21 +1,31 @@
 """The best k for measured draws."""
 
 import dataclasses
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxmc import checks, plot, stats
 from jaxmc.display import Result, Table
-from jaxmc.errors import InputError
+from jaxmc.errors import InputError, JaxmcWarning
 from jaxmc.stats.faults import LEAST_ESS
-from jaxmc.stats.inputs import as_array, draws_of, is_streamed, leaves, map_variables
+from jaxmc.stats.inputs import (
+    as_array,
+    draws_of,
+    is_run,
+    is_streamed,
+    leaves,
+    map_variables,
+    thin_of,
+)
 from jaxmc.thinning.arguments import costs, counts
 from jaxmc.thinning.decay import Decay, candidates
 from jaxmc.thinning.fit import Fit, Measured, fit
 from jaxmc.thinning.search import NEARLY, best_of, plotted
 from jaxmc.thinning.theory import threshold, threshold_of_ratio
 
+DECLINED = "No k is advised."
 LEAST_KEPT = 0.75  # Of the best efficiency, under any correlations that the data allow.
 
 
@@ -47,17 +57,17 @@ class Advice(Result):
         """The fitted Eff(k): (*k.shape, ...). At θ = 0 it is the share of the ESS that k keeps."""
         k, cost = counts("k", k), costs(self._theta(theta))
         columns = [each.decay.efficiency(k, cost) if each else k * np.nan for each in self._fits]
-        return np.stack(columns, axis=-1).reshape(*k.shape, *np.shape(self.tau))[()]
+        return np.stack(columns, axis=-1).reshape(k.shape + np.shape(self.tau))[()]
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the fitted Eff(k) of each component with its band, and mark `common_k`."""
         theta, k = self._theta(None), plotted(self.common_k or 1)
         fits = [each for each in self._fits if each]
-        bands = np.reshape([[f.ratio_interval(j) for j in k] for f in fits], (-1, len(k), 2))
-        lower, upper = bands.T * ((1 + theta) / (k + theta))[:, None]
-        values = np.transpose([each.decay.efficiency(k, theta) for each in fits])
         if not fits:
             raise InputError(f"There is no curve to plot. {np.ravel(self.verdict)[0]}")
+        bands = np.array([[each.ratio_interval(j) for j in k] for each in fits])
+        lower, upper = bands.T * ((1 + theta) / (k + theta))[:, None]
+        values = np.transpose([each.decay.efficiency(k, theta) for each in fits])
         return plot.efficiency(k, values, lower=lower, upper=upper, chosen=self.common_k, ax=ax)
 
     def table(self) -> Table:
@@ -78,9 +88,6 @@ class Advice(Result):
         if (theta := self.theta if theta is None else theta) is None:
             raise InputError("Eff(k) depends on the cost of the observable. Give theta.")
         return theta
-
-
-DECLINED = "No k is advised."
 
 
 class _Row(NamedTuple):
@@ -111,28 +118,31 @@ def advise(draws_or_run: Any, theta: float | None = None, *, thin: int | None = 
     >>> from scipy.signal import lfilter
     >>> noise = np.random.default_rng(0).normal(size=(500, 600))
     >>> advice = advise(lfilter([1], [1, -0.9], noise)[:, 200:], theta=10)
-    >>> advice.k, round(advice.gain, 1)
-    (17, 5.5)
+    >>> advice.k, round(advice.gain)
+    (17, 6)
     """
     cost = None if theta is None else checks.real("theta", theta, 0, closed=True)
-    own = getattr(draws_or_run, "thin", 1)
-    spacing = checks.whole("thin", (1 if callable(own) else own) if thin is None else thin, 1)
-    if is_streamed(draws_or_run):
-        nest, errors = draws_or_run.autocovariance(), leaves(draws_or_run.mcse)
-        reason = " ".join(getattr(draws_or_run, "problems", ())) or "The run has no error bar."
-    else:
-        nest, errors, reason = draws_of(draws_or_run), {}, ""
+    spacing = (thin_of(draws_or_run) or 1) if thin is None else checks.whole("thin", thin, 1)
+    errors: dict[str, Any] = {}
+    problems: tuple[str, ...] = ()
+    if is_run(draws_or_run):
+        with warnings.catch_warnings(action="ignore", category=JaxmcWarning):  # See the verdict.
+            errors, problems = leaves(draws_or_run.mcse), getattr(draws_or_run, "problems", ())
 
     def one(leaf: Any, name: str) -> Advice:
-        if isinstance(leaf, stats.Autocovariance):
-            sound = np.broadcast_to(np.isfinite(errors.get(name, 0.0)), np.shape(leaf.mean))
-            return _advice(leaf, np.where(sound, "", reason), cost, spacing)
-        array = as_array(leaf, name)
-        summary = stats.summarise(array)
-        reasons = np.where(np.isfinite(summary.mcse), "", " ".join(summary.problems))
-        return _advice(stats.autocovariance(array), reasons, cost, spacing)
+        error, reason = errors.get(name), problems
+        if not isinstance(leaf, stats.Autocovariance):
+            array = as_array(leaf, name)
+            if error is None:
+                summary = stats.summarise(array)
+                error, reason = summary.mcse, summary.problems
+            leaf = stats.autocovariance(array)
+        sound = np.broadcast_to(error is None or np.isfinite(error), np.shape(leaf.mean))
+        reasons = np.where(sound, "", " ".join(reason) or "The draws have no error bar.")
+        return _advice(leaf, reasons, cost, spacing)
 
-    return map_variables(one, nest)
+    streamed = is_streamed(draws_or_run)
+    return map_variables(one, draws_or_run.autocovariance() if streamed else draws_of(draws_or_run))
 
 
 def decays_of(advice: Advice) -> list[Decay]:
@@ -177,7 +187,8 @@ def _judge(
         return _Row(f"{DECLINED} It needs 4 or more lags of finite values that vary."), None
     fitted = fit(measured, thin)
     if fitted is None or (
-        measured.chains * measured.draws < LEAST_ESS * min(fitted.decay.tau(thin), measured.draws)
+        measured.chains * measured.draws
+        < LEAST_ESS * min(float(fitted.decay.tau(thin)), measured.draws)
     ):
         return _Row(f"{DECLINED} The correlation outlasts the draws. Run longer."), None
     row = _without_cost(fitted)

@@ -4,13 +4,15 @@ import dataclasses
 import math
 
 import numpy as np
-from scipy import fft
+from numpy import fft
 from scipy.optimize import nnls
 
 from jaxmc.stats.error import ANTITHETIC, initial_sequence
+from jaxmc.stats.spectra import fast_length
 from jaxmc.thinning.decay import WHITE, Decay, Exponentials, Tabulated
 
 Z = 1.96
+SLACK = 1.25  # Bartlett's formula ignores that the data chose the window: 95% covered 90%.
 CLEAR = 3.5  # Standard errors at which a correlation is not noise.
 UNBOUNDED = 100.0  # Stands in for a tail that the data cannot bound.
 
@@ -32,7 +34,7 @@ class Measured:
     def error(self, weights: np.ndarray) -> np.ndarray:
         """Bartlett's standard error of Σ weights[..., l]·ρ̂_l, over the lags that they span."""
         count = weights.shape[-1]
-        length = fft.next_fast_len(4 * count, real=True)
+        length = fast_length(4 * count)
         acf, lags = self.acf[:count], np.arange(count)
         # Dividing by the measured variance moves weight to lag 0.
         weights = np.where(lags, weights, -(weights[..., 1:] @ acf[1:])[..., None])
@@ -61,14 +63,15 @@ class Fit:
     def ratio_interval(self, k: float) -> tuple[float, float]:
         """A 95% interval for τ_1/τ_k, by the delta method, widened by the unseen lags."""
         spacing = max(1, round(k / self.thin))
-        lags = np.arange(self.window)
+        # The window ends where noise first hides the correlation, so some may lie beyond it.
+        lags = np.arange(min(2 * self.window, len(self.measured.acf)))
         tau, tau_k = self.decay.tau(self.thin), self.decay.tau(spacing * self.thin)
-        error = Z * self.measured.error(2 / tau - 2 / tau_k * (lags % spacing == 0))
+        error = SLACK * Z * self.measured.error(2 / tau - 2 / tau_k * (lags % spacing == 0))
         ratio = self.decay.tau() / self.decay.tau(k)
         shifts = [math.log(other.tau() / other.tau(k) / ratio) for other in self.unseen]
         if self.thin > 1 and k > 1:  # Below one draw's spacing the delta method sees nothing.
             shifts += [math.log(other.tau() / other.tau(k) / ratio) for other in self.rivals]
-        down, up = (math.hypot(error, end([0, *shifts])) for end in (min, max))
+        down, up = (error + abs(end([0, *shifts])) for end in (min, max))
         return float(ratio * math.exp(-down)), float(ratio * math.exp(min(up, 50)))
 
 
@@ -86,7 +89,8 @@ def fit(measured: Measured, thin: int) -> Fit | None:
     cut_off = window == edges[-1]
     slowest, slower, faster = _tail(measured, window) if cut_off else (1 / window, 1.0, 1.0)
     used = np.searchsorted(edges, window)
-    if np.abs(acf[1:window]).max() < CLEAR * measured.noise(1, 1) and window <= 8:
+    running = acf[1:window].cumsum() / np.sqrt(np.arange(1, window))
+    if np.abs(running).max() < CLEAR * measured.noise(1, 1):
         decay = Exponentials(np.ones(1), np.array([WHITE]), np.ones(1))
     else:
         # An antithetic chain's τ is a small difference, which the fit alone would miss.

@@ -151,7 +151,7 @@ def _busy_share(k: np.ndarray) -> float:
 def _entries(name: str, values: Any, names: list[str] | None) -> list[Any]:
     if names is not None and isinstance(values, Mapping) and set(values) == set(names):
         return [values[key] for key in names]
-    listed = isinstance(values, list | tuple) or getattr(values, "ndim", 0)
+    listed = isinstance(values, list | tuple) or getattr(values, "ndim", 0) > 0
     if names is None and listed and len(values):
         return list(values)
     raise InputError(
