@@ -25,6 +25,11 @@ EPOCH = 2**30
 _ONE_WORD_RANGE = 2**12
 
 
+def is_wide() -> bool:
+    """Whether JAX is working in float64."""
+    return jax.config.read("jax_enable_x64")
+
+
 def seed_key(seed: int, *purpose: int) -> np.ndarray:
     """The two key words for a seed of any size. Each `purpose` gets unrelated streams."""
     sequence = np.random.SeedSequence(checks.whole("seed", seed), spawn_key=purpose)
@@ -44,6 +49,15 @@ def threefry(k0: Any, k1: Any, a: Any, b: Any) -> tuple[Array, Array]:
             j = i // 4 + 1
             a, b = a + keys[j % 3], b + (keys[(j + 1) % 3] + U32(j))
     return a, b
+
+
+def stored(words: tuple[Array, Array]) -> tuple[Array, Array]:
+    """End a loop here, with both words in its one output, so that their hash is computed once.
+
+    Two short loops also overlap in the processor better than one long one.
+    """
+    both = lax.optimization_barrier(lax.complex(*(word.view(jnp.float32) for word in words)))
+    return both.real.view(U32), both.imag.view(U32)
 
 
 class Stream:
@@ -81,7 +95,7 @@ class Stream:
 
     def normal(self, shape: Shape = ()) -> Array:
         """Standard normals by Box–Muller, whose sine and cosine serve two consecutive steps."""
-        if jax.config.read("jax_enable_x64"):
+        if is_wide():
             u, angle = self._fractions(shape)[0], self._words(shape)[0]
         else:
             word, angle = self._words(shape)
@@ -103,7 +117,7 @@ class Stream:
     def _fractions(self, shape: Shape) -> list[Array]:
         """A value in (0, 1] for each lane."""
         high = self._words(shape)
-        if not jax.config.read("jax_enable_x64"):
+        if not is_wide():
             return [_fraction(word) for word in high]
         low = self._words(shape)
         return [(a.astype(float) + _fraction(b)) * 2.0**-32 for a, b in zip(high, low, strict=True)]
@@ -116,10 +130,7 @@ def streams(key: Any, chain: Any, pair: Any) -> tuple[Stream, Stream]:
     def hashes(first: int, shape: Shape) -> tuple[Array, Array]:
         if (first, shape) not in made:
             word = lax.iota(U32, math.prod(shape)).reshape(shape) + U32(first)
-            # Two short loops overlap in the processor better than one long one.
-            words = threefry(key[0], key[1] + word, chain, pair)
-            both = lax.optimization_barrier(lax.complex(*(x.view(jnp.float32) for x in words)))
-            made[first, shape] = both.real.view(U32), both.imag.view(U32)
+            made[first, shape] = stored(threefry(key[0], key[1] + word, chain, pair))
         return made[first, shape]
 
     return Stream(hashes, 0), Stream(hashes, 1)

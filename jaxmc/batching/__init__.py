@@ -1,6 +1,7 @@
 """`vmap` for chains: every intermediate value keeps the chain axis last."""
 
-from jaxmc.batching.interpreter import footprint, over_chains
-from jaxmc.batching.rules import settled
+from jaxmc.batching.dataflow import footprint
+from jaxmc.batching.interpreter import over_chains
+from jaxmc.batching.site import settled
 
 __all__ = ["footprint", "over_chains", "settled"]

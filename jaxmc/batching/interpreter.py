@@ -7,17 +7,18 @@ innermost loop always runs over chains.
 """
 
 import functools
-import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
-from jax.extend.core import JaxprEqn, Literal, jaxprs_in_params
+from jax.extend.core import Literal
 
-from jaxmc.batching.rules import RULES, Site, spread
+from jaxmc.batching import control, keys, rules
+from jaxmc.batching.site import Site, spread
 
 # Calls whose body can stand in their place, since nothing is differentiated afterwards.
 _CALLS = {"jit", "closed_call", "custom_jvp_call", "custom_vjp_call"}
+_RULES = rules.RULES | keys.RULES
 
 
 def over_chains(function: Callable[..., Any], batch: tuple[int, ...]) -> Callable[..., Any]:
@@ -30,42 +31,20 @@ def over_chains(function: Callable[..., Any], batch: tuple[int, ...]) -> Callabl
     [3.0, 3.0, 3.0, 3.0]
     """
 
-    def batched(*args: Any) -> Any:
-        def one_chain(x: Any) -> jax.ShapeDtypeStruct:
-            return jax.ShapeDtypeStruct(x.shape[: -len(batch)], x.dtype)
+    def one_chain(x: Any) -> jax.ShapeDtypeStruct:
+        return jax.ShapeDtypeStruct(x.shape[: -len(batch)], x.dtype)
 
+    def batched(*args: Any) -> Any:
         traced, shapes = jax.make_jaxpr(function, return_shape=True)(*jax.tree.map(one_chain, args))
-        values = _evaluate(traced, jax.tree.leaves(args), batch)
+        values = _evaluate(batch, traced, jax.tree.leaves(args))
         results, tree = jax.tree.flatten(shapes)
-        return tree.unflatten(
-            spread(value, result.shape, batch)
-            for value, result in zip(values, results, strict=True)
-        )
+        pairs = zip(values, results, strict=True)
+        return tree.unflatten(spread(value, result.shape, batch) for value, result in pairs)
 
     return batched
 
 
-def footprint(function: Callable[..., Any], shared: Any, *args: Any) -> int:
-    """The bytes in the largest value that `function(shared, *args)` computes from `args`."""
-    jaxpr = jax.make_jaxpr(function)(shared, *args).jaxpr
-    varying, largest = set(jaxpr.invars[len(jax.tree.leaves(shared)) :]), 1
-    for eqn in jaxpr.eqns:
-        if any(not isinstance(v, Literal) and v in varying for v in eqn.invars):
-            varying.update(eqn.outvars)
-            for inner in _with_inner(eqn):
-                sizes = (math.prod(v.aval.shape) * v.aval.dtype.itemsize for v in inner.outvars)
-                largest = max(largest, *sizes, 1)
-    return largest
-
-
-def _with_inner(eqn: JaxprEqn) -> Iterator[Any]:
-    yield eqn
-    for jaxpr in jaxprs_in_params(eqn.params):
-        for inner in jaxpr.eqns:
-            yield from _with_inner(inner)
-
-
-def _evaluate(closed: Any, args: Sequence[Any], batch: tuple[int, ...]) -> list[Any]:
+def _evaluate(batch: tuple[int, ...], closed: Any, args: Sequence[Any]) -> list[Any]:
     """A value varies over chains exactly when it has more axes than its one-chain variable."""
     jaxpr = closed.jaxpr
     values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*closed.consts, *args], strict=True))
@@ -82,13 +61,16 @@ def _evaluate(closed: Any, args: Sequence[Any], batch: tuple[int, ...]) -> list[
 
 
 def _apply(site: Site) -> Any:
-    name = site.eqn.primitive.name
-    if name in _CALLS:
-        body = site.params.get("jaxpr") or site.params["call_jaxpr"]
-        return _evaluate(body, site.args, site.batch)
+    name, evaluate = site.eqn.primitive.name, functools.partial(_evaluate, site.batch)
     if not any(site.varies):
         return site.bind(*site.args)
-    result = RULES[name](site) if name in RULES else None
+    if name in _CALLS:
+        return evaluate(site.params.get("jaxpr") or site.params["call_jaxpr"], site.args)
+    result = None
+    if name in _RULES:
+        result = _RULES[name](site)
+    elif name in control.RULES and not site.eqn.effects:
+        result = control.RULES[name](site, evaluate)
     if result is not None:
         return result
     axes = tuple(-1 if varies else None for varies in site.varies)

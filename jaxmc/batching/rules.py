@@ -8,59 +8,16 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxmc.noise import U32, threefry
+from jaxmc.batching.site import Site, settled, widen
 
 # Along an axis this short, a select or a sum written out for each entry beats a gather, a scatter
 # or a library reduction, because it fuses with its neighbours.
 SHORT_AXIS = 32
 SCATTER_AXIS = 256
-
-
-class Site:
-    """One primitive with its arguments, of which those that vary have the batch axes last."""
-
-    def __init__(self, eqn: Any, args: list[Any], batch: tuple[int, ...]) -> None:
-        self.eqn, self.args, self.batch, self.params = eqn, args, batch, eqn.params
-        self.shapes = [var.aval.shape for var in eqn.invars]
-        self.varies = [np.ndim(x) > len(s) for x, s in zip(args, self.shapes, strict=True)]
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        """The shape of one chain's result."""
-        return self.eqn.outvars[0].aval.shape
-
-    def bind(self, *args: Any, **changes: Any) -> Any:
-        params = self.eqn.primitive.get_bind_params({**self.params, **changes})
-        return self.eqn.primitive.bind(*args, **params)
-
-    def full(self, index: int, shape: tuple[int, ...] | None = None) -> Any:
-        """An argument with the batch axes, broadcast to a one-chain `shape` if one is given."""
-        value = spread(self.args[index], self.shapes[index], self.batch)
-        return value if shape is None else _widen(value, shape, self.batch)
-
-
-def spread(value: Any, shape: tuple[int, ...], batch: tuple[int, ...]) -> Any:
-    """Give the batch axes to a value that all chains share."""
-    if np.ndim(value) > len(shape):
-        return value
-    return lax.broadcast_in_dim(value, shape + batch, tuple(range(len(shape))))
-
-
-def settled(value: Any) -> Any:
-    """Compute `value` once. XLA would repeat cheap operations for each element that uses it."""
-    return lax.optimization_barrier(value)
-
-
-def _widen(value: Any, shape: tuple[int, ...], batch: tuple[int, ...]) -> Any:
-    target = shape + batch
-    if value.shape == target:
-        return value
-    return lax.broadcast_in_dim(value, target, range(len(target) - value.ndim, len(target)))
 
 
 def _elementwise(site: Site) -> Any:
@@ -120,7 +77,7 @@ def _short_product(site: Site) -> Any:
         for i, axes in enumerate((left_axes, right_axes))
     )
     terms = (
-        _widen(a, out.shape, site.batch) * _widen(b, out.shape, site.batch)
+        widen(a, out.shape, site.batch) * widen(b, out.shape, site.batch)
         for a, b in zip(left, right, strict=True)
     )
     return settled(functools.reduce(lax.add, terms))
@@ -135,7 +92,7 @@ def _one_entry(site: Site) -> Any:
     (length, *rest), sizes = site.shapes[0], site.params["slice_sizes"]
     if not (site.varies[0] and site.varies[1] and sizes == (1, *rest) and length <= SHORT_AXIS):
         return None
-    index = _widen(settled(jnp.clip(site.args[1], 0, length - 1)), tuple(rest), site.batch)
+    index = widen(settled(jnp.clip(site.args[1], 0, length - 1)), tuple(rest), site.batch)
     result, *others = _entries(site.args[0], 0)
     for i, entry in enumerate(others, 1):
         result = lax.select(index == i, entry, result)
@@ -156,45 +113,10 @@ def _update_entry(combine: Callable[[Any, Any], Any]) -> Callable[[Site], Any]:
         ):
             return None
         x, index = site.full(0), settled(site.full(1)[0].astype(int))
-        chosen = lax.broadcasted_iota(index.dtype, x.shape, 0) == _widen(index, shape, site.batch)
-        return lax.select(chosen, combine(x, _widen(settled(site.full(2)), shape, site.batch)), x)
+        chosen = lax.broadcasted_iota(index.dtype, x.shape, 0) == widen(index, shape, site.batch)
+        return lax.select(chosen, combine(x, widen(settled(site.full(2)), shape, site.batch)), x)
 
     return rule
-
-
-def _hashed(site: Site) -> Any:
-    """JAX's own Threefry words for these keys, from the form that vectorises."""
-    shape = tuple(site.params["shape"])
-    if not (_is_default_key(site) and jax.config.jax_threefry_partitionable):  # type: ignore[attr-defined]
-        return None
-    counters = spread(lax.iota(U32, math.prod(shape)).reshape(shape), shape, site.batch)
-    return threefry(*_key_words(site), U32(0), counters)
-
-
-def _is_default_key(site: Site) -> bool:
-    single = site.shapes[0] == () and len(site.eqn.outvars) == 1
-    return single and jax.random.key_impl(site.args[0]) == "threefry2x32"
-
-
-def _key_words(site: Site) -> tuple[Any, Any]:
-    words = jax.random.key_data(site.args[0])
-    return words[..., 0], words[..., 1]
-
-
-def _random_bits(site: Site) -> Any:
-    words = _hashed(site) if site.params["bit_width"] in (32, 64) else None
-    if words is None:
-        return None
-    if site.params["bit_width"] == 32:
-        return settled(words[0] ^ words[1])
-    return words[0].astype(jnp.uint64) << 32 | words[1].astype(jnp.uint64)
-
-
-def _random_split(site: Site) -> Any:
-    words = _hashed(site)
-    if words is None:
-        return None
-    return jax.random.wrap_key_data(jnp.stack(settled(words), -1), impl="threefry2x32")
 
 
 _ELEMENTWISE = """add add_any and atan2 complex div eq ge gt le lt max min mul mulhi ne
@@ -215,6 +137,4 @@ RULES: dict[str, Callable[[Site], Any]] = {
     "dynamic_slice": _one_entry,
     "scatter": _update_entry(lambda old, new: new),
     "scatter-add": _update_entry(lax.add),
-    "random_bits": _random_bits,
-    "random_split": _random_split,
 }

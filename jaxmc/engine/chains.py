@@ -91,7 +91,7 @@ class Chains:
         if isinstance(start, PerChain):
             start, own = None, jax.tree.map(lambda x: np.moveaxis(x, 0, -1), start.positions)
         begin, key = (
-            programs.begin(self.layout.platform),
+            programs.begin(self.layout.target),
             seed_key(self.seed, _STARTS, *self.purpose),
         )
         owns = self._scatter(own)
@@ -188,7 +188,7 @@ class Chains:
     def _move_block(
         self, end: int, thin: int, origin: int, consume: Callable[[Chunk], None] | None, index: int
     ) -> tuple[Any, Tally, float]:
-        segment, chains = programs.segment(self.layout.platform), self.layout.blocks[index]
+        segment, chains = programs.segment(self.layout.target), self.layout.blocks[index]
         state, t, kept = self.states[index], self.step, self._buffer()
         totals, infinite = np.zeros(3, np.int64), np.inf
         # Counts are 32-bit words on the device, and a step may try every bit of a state.
@@ -232,7 +232,7 @@ class Chains:
         return [self.layout.place(self.layout.cut(tree, i)) for i in range(len(self.layout.blocks))]
 
     def _view(self, observer: Observer, blocks: int, most: int | None = None) -> Any:
-        view = programs.view(self.layout.platform)
+        view = programs.view(self.layout.target)
         pairs = zip(self.states[:blocks], self._ids, strict=False)
         values = self.layout.gather([view(self._kernel, observer, *pair) for pair in pairs])
         return jax.tree.map(lambda x: np.moveaxis(x[..., :most], -1, 0), values)

@@ -9,11 +9,11 @@ import numpy as np
 
 from jaxmc.engine.job import Job
 from jaxmc.engine.observer import observer
-from jaxmc.engine.precision import is_wide
 from jaxmc.engine.starts import PerChain
 from jaxmc.engine.store import collect
 from jaxmc.kernels.base import Kernel, StateObservable
 from jaxmc.kernels.functions import Function, as_bytes
+from jaxmc.noise import is_wide
 
 _PROBE_CHAINS, _PROBE_STEPS = 32, 2
 

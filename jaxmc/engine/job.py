@@ -11,7 +11,7 @@ from jaxmc.engine import plan
 from jaxmc.engine.chains import Chains
 from jaxmc.engine.observer import observer, value_shapes
 from jaxmc.engine.periodicity import hidden_period
-from jaxmc.engine.precision import is_wide
+from jaxmc.engine.precision import widened
 from jaxmc.engine.progress import Progress
 from jaxmc.engine.recording import Recording
 from jaxmc.engine.run import Run
@@ -19,6 +19,7 @@ from jaxmc.engine.store import Store, by_chain, collect, require_room
 from jaxmc.engine.warmup import Warmup, untuned, with_scales
 from jaxmc.errors import PrecisionError
 from jaxmc.kernels.base import Kernel
+from jaxmc.noise import is_wide
 
 _PREVIEW_BYTES, _PREVIEW_CHAINS = 2**26, 1024
 
@@ -124,7 +125,7 @@ class LiveSource:
         except PrecisionError:
             if self.wide:
                 raise
-        with jax.enable_x64(True):
+        with widened():
             return self.job.again(draws)
 
     def preview(self) -> Any:

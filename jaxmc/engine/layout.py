@@ -13,6 +13,8 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec, SingleDeviceShardin
 
 from jaxmc import checks
 from jaxmc.engine import hosts, plan
+from jaxmc.engine.compiler import Target
+from jaxmc.noise import is_wide
 
 _VECTOR = 16
 # A block's largest array must be this big before a second thread pays.
@@ -35,6 +37,7 @@ class Layout:
         each = math.ceil(chains / jax.process_count() / shards)
         self.device_width = _width(each, self.threads, cost, self.budget)
         self.width = self.device_width * shards
+        self.target = Target(self.platform, self.device_width < _VECTOR)
         self.own = own
         self.blocks = [own[i : i + self.width] for i in range(0, len(own), self.width)]
 
@@ -43,7 +46,7 @@ class Layout:
         indices = range(len(self.blocks))
         if self.threads == 1 or len(indices) == 1:
             return list(map(function, indices))
-        wide = jax.config.read("jax_enable_x64")
+        wide = is_wide()
 
         def call(index: int) -> Any:
             # Threads do not inherit this setting.

@@ -1,19 +1,18 @@
 """Moving to float64 when float32 would bias a result."""
 
+import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import ParamSpec, TypeVar
 
 import jax
 
 from jaxmc.errors import PrecisionError
+from jaxmc.kernels.functions import fresh_data
+from jaxmc.noise import is_wide
 
 P = ParamSpec("P")
 R = TypeVar("R")
-
-
-def is_wide() -> bool:
-    return jax.config.read("jax_enable_x64")
 
 
 def in_enough_precision(function: Callable[P, R]) -> Callable[P, R]:
@@ -26,7 +25,13 @@ def in_enough_precision(function: Callable[P, R]) -> Callable[P, R]:
         except PrecisionError:
             if is_wide():
                 raise
-        with jax.enable_x64(True):
+        with widened():
             return function(*args, **kwargs)
 
     return call
+
+
+@contextlib.contextmanager
+def widened() -> Iterator[None]:
+    with fresh_data(), jax.enable_x64(True):
+        yield

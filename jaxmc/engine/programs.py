@@ -1,7 +1,6 @@
 """The compiled programs. Each works on one block of chains, with the chain axis last."""
 
 import functools
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -10,17 +9,12 @@ from jax import Array, lax
 
 from jaxmc.batching import over_chains
 from jaxmc.engine.bulk import noise_block
+from jaxmc.engine.compiler import program
 from jaxmc.engine.observer import Observer
 from jaxmc.errors import InputError
 from jaxmc.kernels.base import Info, Kernel
 from jaxmc.kernels.functions import Function
 from jaxmc.noise import U32, streams
-
-_CPU_OPTIONS = {
-    "xla_cpu_prefer_vector_width": 512,
-    # Blocks already fill the cores. And older JAX drops our barriers before it fuses.
-    "xla_disable_hlo_passes": "cpu-parallel-task-assigner,cse_barrier_expander",
-}
 
 
 class Clock(NamedTuple):
@@ -39,20 +33,6 @@ class Loop(NamedTuple):
 
     block: int
     fuse: int
-
-
-def program(**options: Any) -> Callable[[Callable[..., Any]], Callable[[str], Any]]:
-    """Turn a function into a map from a platform's name to the function jitted for it."""
-
-    def decorate(function: Callable[..., Any]) -> Callable[[str], Any]:
-        @functools.cache
-        def for_platform(platform: str) -> Any:
-            tuning = _CPU_OPTIONS if platform == "cpu" else None
-            return jax.jit(function, compiler_options=tuning, **options)
-
-        return for_platform
-
-    return decorate
 
 
 @program()

@@ -10,9 +10,9 @@ import numpy as np
 
 from jaxmc.engine import memory, plan
 from jaxmc.engine.chains import Chains, Chunk, Tally
-from jaxmc.engine.precision import is_wide
 from jaxmc.engine.reduction import Reduction
 from jaxmc.engine.store import Store
+from jaxmc.noise import is_wide
 from jaxmc.reducers.autocovariance import Autocovariance
 from jaxmc.reducers.moments import Moments
 

@@ -11,11 +11,11 @@ import numpy as np
 from jaxmc.engine import hosts, identity, plan, snapshots
 from jaxmc.engine.checkpoint import Checkpoint, Snapshot
 from jaxmc.engine.job import Job
-from jaxmc.engine.precision import is_wide
 from jaxmc.engine.recording import Recording
 from jaxmc.engine.run import Run
 from jaxmc.engine.store import Store
 from jaxmc.errors import PrecisionError
+from jaxmc.noise import is_wide
 
 SAVE_SECONDS = 1.5
 SAVE_COST_RATIO = 20

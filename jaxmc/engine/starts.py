@@ -86,9 +86,7 @@ def _as_arrays(position: Any, kernel: Kernel) -> Any:
             raise PrecisionError(f"start does not fit in {narrow.dtype}.")
         return narrow
 
-    # A kernel whose states have labels turns them into numbers.
-    position = kernel.encode(position) if hasattr(kernel, "encode") else position
-    return jax.tree.map(convert, position, is_leaf=_is_nested_numbers)
+    return jax.tree.map(convert, kernel.encode(position), is_leaf=_is_nested_numbers)
 
 
 def _refuse_row_for_each_chain(kernel: Kernel, start: Any, chains: int) -> None:

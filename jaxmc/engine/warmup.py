@@ -15,13 +15,13 @@ import numpy as np
 
 from jaxmc.engine import tuning
 from jaxmc.engine.chains import Chains, Tally
-from jaxmc.engine.precision import is_wide
 from jaxmc.engine.progress import Progress
 from jaxmc.engine.starts import PerChain
 from jaxmc.engine.store import Store, by_chain
 from jaxmc.errors import SamplingError
 from jaxmc.kernels.base import Kernel, StateObservable
 from jaxmc.kernels.walk import RandomWalk, dimension
+from jaxmc.noise import is_wide
 
 CALM_STAGES = 3
 MOST_STAGES = 120

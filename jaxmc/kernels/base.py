@@ -77,6 +77,10 @@ class Kernel(Pytree):
         """A position, a function of a key, or None if the user must give one."""
         return None
 
+    def encode(self, start: Any) -> Any:
+        """A start given on the host, such as a state's label, as numbers."""
+        return start
+
     def cast(self, position: Any) -> Any:
         """A start in the dtypes that the chain uses. A wrong shape is an error."""
         return position

@@ -37,6 +37,9 @@ class Combination(Kernel):
         starts = (kernel.default_start() for kernel in self.kernels)
         return next((start for start in starts if start is not None), None)
 
+    def encode(self, start: Any) -> Any:
+        return self.kernels[0].encode(start)
+
     def cast(self, position: Any) -> Any:
         return functools.reduce(lambda x, kernel: kernel.cast(x), self.kernels, position)
 

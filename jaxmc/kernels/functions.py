@@ -1,16 +1,20 @@
 """Users' functions as static arguments of a compiled program."""
 
+import contextlib
 import functools
 import hashlib
 import re
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
 import numpy as np
-from jax.extend.core import Literal
+from jax.extend.core import ClosedJaxpr, Literal, jaxpr_as_fun
 
 from jaxmc.errors import InputError, JaxmcError
+
+_CONVERTED: weakref.WeakValueDictionary[int, np.ndarray] = weakref.WeakValueDictionary()
 
 
 @jax.tree_util.register_static
@@ -18,7 +22,8 @@ class Function:
     """A function that equals any other which traces to the same computation on the same data.
 
     JAX compares functions by identity. Then a fresh lambda compiles again and, far worse, a
-    function whose global variable has changed silently runs with the old value.
+    function whose global variable has changed silently runs with the old value. A call replays
+    the trace, so it takes arguments of the shapes that were traced.
     """
 
     def __init__(self, role: str, function: Any, *args: Any) -> None:
@@ -42,12 +47,17 @@ class Function:
         data = hashlib.sha256(re.sub(r" at 0x[0-9a-f]+", "", text).encode())
         for constant in _constants(traced):
             data.update(as_bytes(constant))
+        # Copies leave JAX's own conversions of the user's arrays free to die: see `fresh_data`.
+        _CONVERTED.update({id(x): x for x in traced.consts if isinstance(x, np.ndarray)})
+        copies = [np.array(x) if isinstance(x, np.ndarray) else x for x in traced.consts]
+        self._evaluate = jaxpr_as_fun(ClosedJaxpr(traced.jaxpr, copies))
         # The digest holds across processes. Callbacks differ only by their addresses in the text.
         self.digest = data.hexdigest()
         self._identity = (self.digest, text)
 
     def __call__(self, *args: Any) -> Any:
-        return self.call(*args)
+        values = self._evaluate(*jax.tree.leaves(args))
+        return jax.tree.structure(self.result).unflatten(values)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Function) and self._identity == other._identity
@@ -57,6 +67,26 @@ class Function:
 
     def __repr__(self) -> str:
         return f"Function({self.digest[:16]})"
+
+
+@contextlib.contextmanager
+def fresh_data() -> Iterator[None]:
+    """Around a change of precision: have JAX convert closed-over NumPy arrays again.
+
+    JAX reuses an array's float32 copy, even in float64, for as long as some cached trace holds it.
+    Ours never do, but a function that the user has jitted does.
+    """
+
+    def release() -> None:
+        if _CONVERTED:
+            jax.clear_caches()
+            _CONVERTED.clear()
+
+    release()
+    try:
+        yield
+    finally:
+        release()
 
 
 @functools.cache

@@ -10,8 +10,9 @@ from jax import Array
 
 from jaxmc.errors import InputError
 from jaxmc.kernels.base import static
-from jaxmc.kernels.density import DensityMetropolis, Point, flatten, scalar_function, widened
+from jaxmc.kernels.density import DensityMetropolis, Point, scalar_function
 from jaxmc.kernels.functions import Function, abstract_key
+from jaxmc.kernels.rounding import flatten, in_float64, near_resolution
 from jaxmc.noise import Stream
 
 
@@ -48,13 +49,12 @@ class ProposalMetropolis(DensityMetropolis):
         return proposal, log_ratio
 
     def jumps(self, positions: Any) -> np.ndarray:
-        if not flatten(positions).any():
+        if not near_resolution(positions):
             return np.zeros(1)
-        with jax.enable_x64(True):
-            try:
-                proposed = jax.device_get(_propose_all(self.proposal, widened(positions)))
-            except TypeError:  # The function fixes its own dtypes, so float64 cannot run it.
-                return np.zeros(1)
+        keys = jax.random.split(jax.random.key(0), len(flatten(positions)))
+        proposed = in_float64(self.proposal, keys, positions)  # type: ignore[arg-type]
+        if proposed is None:
+            return np.zeros(1)
         change = np.abs(flatten(proposed) - flatten(positions))
         return change.sum(axis=0) / np.maximum(np.count_nonzero(change, axis=0), 1)
 
@@ -78,9 +78,3 @@ def metropolis(
     [0, 1, 2, 3, 4]
     """
     return ProposalMetropolis(log_density, propose, log_proposal)
-
-
-@jax.jit
-def _propose_all(proposal: Function, positions: Any) -> Any:
-    keys = jax.random.split(jax.random.key(0), len(jax.tree.leaves(positions)[0]))
-    return jax.vmap(proposal)(keys, positions)

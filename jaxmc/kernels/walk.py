@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxmc.errors import InputError
-from jaxmc.kernels.density import DensityMetropolis, Point
+from jaxmc.kernels.density import DensityMetropolis, Point, as_real
 from jaxmc.noise import Stream
 
 
@@ -19,7 +19,7 @@ class RandomWalk(DensityMetropolis):
     scale: Any
 
     def cast(self, position: Any) -> Any:
-        return jax.tree.map(lambda x: x.astype(float), position)
+        return as_real(position)
 
     def bind(self, position: Any) -> Self:
         kernel, d = super().bind(position), dimension(position)

@@ -1,5 +1,6 @@
 """Card shuffles. A position is the card at each place, top first, numbered from 0."""
 
+import math
 from collections.abc import Hashable
 from typing import Any, ClassVar
 
@@ -42,6 +43,10 @@ class Shuffle(Kernel):
     @property
     def state_kind(self) -> Hashable:
         return type(self), self.cards
+
+    @property
+    def state_count(self) -> int:
+        return math.factorial(self.cards)
 
     @property
     def period(self) -> int:
