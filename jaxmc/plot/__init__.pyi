@@ -1,3 +1,4 @@
+from .agreements import agreement as agreement
 from .correlations import autocorrelation as autocorrelation
 from .distances import distance as distance
 from .efficiencies import efficiency as efficiency

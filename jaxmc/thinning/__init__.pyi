@@ -17,3 +17,5 @@ from .theory import efficiency as efficiency
 from .theory import mean_variance as mean_variance
 from .theory import monotone_break_even as monotone_break_even
 from .theory import pays as pays
+from .verification import verify as verify
+from .verification_result import Verification as Verification

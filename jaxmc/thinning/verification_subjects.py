@@ -1,0 +1,133 @@
+"""What is verified: a kernel in stationarity, an observable, and its autocorrelations."""
+
+import dataclasses
+import math
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxmc.engine.launch import prepare
+from jaxmc.engine.observer import Observer, observer, value_shapes
+from jaxmc.engine.run import Run
+from jaxmc.engine.sampling import sample
+from jaxmc.engine.starts import PerChain
+from jaxmc.errors import ConvergenceError, InputError, SamplingError
+from jaxmc.finite import FiniteChain
+from jaxmc.kernels.base import Kernel
+from jaxmc.models.autoregressive import AR1, ar1
+from jaxmc.thinning.verification_sums import Summing
+
+PILOT_CHAINS = 512
+MOST_PILOT_STEPS = 2**18
+# Measured autocorrelations come from independent groups, whose spread gives their error.
+GROUPS = 16
+
+
+@dataclasses.dataclass(frozen=True)
+class Subject:
+    """`correlations` is {"rho": ...} or {"acf": ...}, and `groups` is (group, lag) if measured.
+
+    Chains are stationary `burn` steps after `start`, which for a PerChain is a pool to draw on.
+    """
+
+    kernel: Kernel
+    observer: Observer
+    correlations: dict[str, Any]
+    start: Any = None
+    burn: int = 0
+    centre: float = 0.0
+    groups: np.ndarray | None = None
+
+    @property
+    def is_gaussian(self) -> bool:
+        return isinstance(self.kernel, AR1) and self.observer.functions is None
+
+    def means(self, chains: int, draws: int, k: int, seed: int, folder: Path | None) -> np.ndarray:
+        """(2, chain): the mean of all draws·k steps, and of every k-th, less `centre`."""
+        start = self.start
+        if isinstance(start, PerChain):
+            pool = start.positions
+            start = PerChain(jax.tree.map(lambda x: np.resize(x, (chains, *x.shape[1:])), pool))
+            burnt = sample(
+                self.kernel, start, chains=chains, draws=1, thin=self.burn, seed=2 * seed + 1
+            )
+            start = PerChain(burnt.final)
+        summing = Summing(self.kernel, self.observer, self.centre, k)
+        run = sample(
+            summing, start, chains=chains, draws=1, thin=draws * k, seed=2 * seed,
+            observe=summing.totals, checkpoint=folder,
+        )  # fmt: skip
+        if not np.isfinite(run.draws).all():
+            raise SamplingError("observe returned NaN or an infinity. It must always be finite.")
+        return run.draws[:, 0].T / np.array([[draws * k], [draws]], float)
+
+
+def autoregressive(rho: float) -> Subject:
+    return Subject(ar1(rho), Observer(None), {"rho": rho})
+
+
+def subject_of(model: Any, start: Any, observe: Any, acf: Any, seed: int) -> Subject:
+    """With exact autocorrelations if they are given or known, and else with measured ones."""
+    pilots = len(jax.tree.leaves(start.positions)[0]) if isinstance(start, PerChain) else None
+    kernel, _, example = prepare(model, start, pilots or PILOT_CHAINS)
+    seen = observer(kernel, example, observe)
+    shapes = [leaf.shape for leaf in jax.tree.leaves(value_shapes(kernel, seen, example))]
+    if sum(map(math.prod, shapes)) != 1:
+        raise InputError(f"observe must return one number; the shapes observed are {shapes}.")
+    if isinstance(kernel, AR1) and observe is None and acf is None:
+        return autoregressive(kernel.rho)
+
+    def number(position: Any) -> Any:
+        return jax.tree.leaves(seen(kernel, kernel.init(position)))[0].reshape(())
+
+    pilot = _pilot(kernel, start, number, pilots or PILOT_CHAINS, seed)
+    pool, groups = PerChain(pilot.final), None
+    if acf is None and isinstance(model, FiniteChain):
+        acf = model.autocorrelation(jax.vmap(number)(np.arange(model.size)))
+    elif acf is None:
+        groups = _measured(pilot, number, seed)
+        acf = groups.mean(axis=0)
+    burn = math.ceil(min(20 * max(_tau(pilot), 1), pilot.length))
+    return Subject(pilot.kernel, seen, {"acf": acf}, pool, burn, float(pilot.mean), groups)
+
+
+def _pilot(kernel: Kernel, start: Any, observe: Any, chains: int, seed: int) -> Run:
+    """A run that passes the convergence checks and is at least 50τ long."""
+    length = 256
+    while True:
+        run = sample(
+            kernel, start, chains=chains, draws=length, burn=length, seed=seed, observe=observe,
+            keep=False,
+        )  # fmt: skip
+        if run.sd == 0 or not np.isfinite(run.mean):
+            raise InputError("observe is constant or not finite, so it has no autocorrelation.")
+        if run.converged and length >= 50 * _tau(run):
+            return run
+        if length >= MOST_PILOT_STEPS:
+            raise ConvergenceError(
+                f"The chains had not settled after {length:,} steps, so their correlations cannot "
+                f"be measured. Use a kernel that mixes faster. {' '.join(run.problems)}".strip()
+            )
+        kernel, start, length, seed = run.kernel, PerChain(run.final), 4 * length, seed + 1
+
+
+def _tau(run: Run) -> float:
+    return float(run.chains * run.length / run.ess)
+
+
+def _measured(pilot: Run, observe: Any, seed: int) -> np.ndarray:
+    """(group, lag), cut at half as much again as the last lag of Geyer's initial sequence."""
+    lags = math.ceil(min(max(16 * _tau(pilot), 32), pilot.length))
+    run, groups = pilot, []
+    for group in range(GROUPS):
+        run = sample(
+            run.kernel, PerChain(run.final), chains=run.chains, draws=16 * lags, burn=lags,
+            seed=seed + 64 + group, observe=observe, keep=False, lags=lags,
+        )  # fmt: skip
+        found = run.autocovariance()
+        groups.append(found.values + (found.mean - pilot.mean) ** 2)
+    acf = np.array(groups) / np.array(groups)[:, :1]
+    pairs = acf.mean(axis=0)[: lags // 2 * 2].reshape(-1, 2).sum(axis=1)
+    return acf[:, : 3 * max(np.append(pairs <= 0, True).argmax(), 1) + 1]
