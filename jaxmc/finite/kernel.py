@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from scipy import sparse
 
 from jaxmc.errors import InputError
@@ -83,10 +83,10 @@ class FiniteKernel(Kernel):
         high, low = noise
         mask = (U32(1) << bits) - U32(1)
         own = high & mask
-        cell = _row(self.cells, first + own)
-        drawn, threshold = high | mask, cell[0] | mask
-        is_below = (drawn < threshold) | (drawn == threshold) & (low < cell[1])
-        return jnp.where(is_below, own, cell[0] & mask)
+        top, rest = _pair(self.cells, first + own)
+        drawn, threshold = high | mask, top | mask
+        is_below = (drawn < threshold) | (drawn == threshold) & (low < rest)
+        return jnp.where(is_below, own, top & mask)
 
 
 class DenseKernel(FiniteKernel):
@@ -100,16 +100,22 @@ class SparseKernel(FiniteKernel):
     targets: Any
 
     def apply(self, state: Array, noise: tuple[Array, Array]) -> tuple[Array, Info]:
-        first, bits = _row(self.rows, state.astype(U32))
-        return _row(self.targets, first + self.column(first, bits, noise)), Info()
+        first, bits = _pair(self.rows, state.astype(U32))
+        return _entry(self.targets, first + self.column(first, bits, noise)), Info()
 
 
 def finite_kernel(chain: "FiniteChain") -> FiniteKernel:
     if sparse.issparse(chain.matrix):
         rows, cells, targets = alias.sparse_cells(chain.matrix)
-        return SparseKernel(Source(chain), chain.size, cells, rows, targets)
-    return DenseKernel(Source(chain), chain.size, alias.dense_cells(chain.matrix))
+        return SparseKernel(Source(chain), chain.size, cells.ravel(), rows.ravel(), targets)
+    return DenseKernel(Source(chain), chain.size, alias.dense_cells(chain.matrix).ravel())
 
 
-def _row(table: Any, index: Array) -> Array:
-    return jnp.asarray(table).at[index].get(mode="promise_in_bounds")
+def _pair(table: Any, index: Array) -> tuple[Array, Array]:
+    """Two words of one cache line. XLA vectorises a gather only if it takes single numbers."""
+    return _entry(table, 2 * index), _entry(table, 2 * index + 1)
+
+
+def _entry(table: Any, index: Array) -> Array:
+    single = lax.GatherDimensionNumbers((), (0,), (0,))
+    return lax.gather(table, index[None], single, (1,), mode="promise_in_bounds")

@@ -1,15 +1,21 @@
 """A periodic lattice of bits, packed in words: site i, in C order, is bit i % 32 of word i // 32."""
 
 import functools
+import itertools
 import math
 import operator
 from dataclasses import dataclass
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxmc.batching import settled
 from jaxmc.noise import U32
+
+# Up to here a pass over all the words, which vectorises, beats a gather or a scatter.
+_FEW_WORDS = 64
 
 
 @dataclass(frozen=True)
@@ -63,6 +69,40 @@ class Lattice:
             moved = lax.pad(words, U32(0), [(-offset, offset, 0)])
             parts.append((moved >> shift if shift >= 0 else moved << -shift) & mask)
         return functools.reduce(operator.or_, parts)
+
+    def read_around(self, words: Array, site: Array) -> list[Array]:
+        """The bit at a site, and then those of its neighbours."""
+        own = self._word(words, site >> 5)
+        bits = [own >> (site & 31) & 1]
+        for (side, stride), way in itertools.product(self.axes, (1, -1)):
+            other = neighbour(site, side, stride, way)
+            if 32 % (side * stride) == 0:
+                word = own
+            elif stride % 32 == 0 and self.words <= _FEW_WORDS:
+                # The neighbour's word follows from the site's, so one comparison finds both.
+                order = neighbour(np.arange(self.words), side, stride // 32, way)
+                word = self._word([words[i] for i in order], site >> 5)
+            else:
+                word = self._word(words, other >> 5)
+            bits.append(word >> (other & 31) & 1)
+        return bits
+
+    def flip(self, words: Array, site: Array, wanted: Array) -> Array:
+        """Flip the bit at a site, if `wanted`."""
+        if self.words > _FEW_WORDS:
+            bit = wanted.astype(U32) << (site & 31)
+            return words.at[site >> 5].set(words[site >> 5] ^ bit, mode="promise_in_bounds")
+        # A shift by 32 or more gives 0, and so leaves every other word alone.
+        place = settled(jnp.where(wanted, site, ~U32(0))) - 32 * lax.iota(U32, self.words)
+        return words ^ U32(1) << place
+
+    def _word(self, words: Any, index: Array) -> Array:
+        if self.words > _FEW_WORDS:
+            return words.at[index].get(mode="promise_in_bounds")
+        word = words[0]
+        for i in range(1, self.words):
+            word = lax.select(index == i, words[i], word)
+        return word
 
 
 def neighbour(site: Array, side: int, stride: int, way: int) -> Array:

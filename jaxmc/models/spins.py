@@ -20,7 +20,7 @@ from jaxmc.models.lattice import Lattice, neighbour
 from jaxmc.noise import U32, Stream
 
 MOST_SITES = 2**24
-_PLANES = 32
+_PLANES = 16
 
 
 class Aligned(NamedTuple):
@@ -100,17 +100,14 @@ class SiteUpdate(Ising, Metropolis):
         return stream.integers(self.lattice.sites)
 
     def propose(self, state: Array, noise: Array) -> tuple[Array, Array]:
-        own, ups = state[noise >> 5], U32(0)
-        for (side, stride), way in itertools.product(self.lattice.axes, (1, -1)):
-            site = neighbour(noise, side, stride, way)
-            word = own if 32 % (side * stride) == 0 else state[site >> 5]
-            ups += word >> (site & 31) & 1
-        gain = _log_odds(self, jnp.asarray(ups, jnp.int32).astype(float))
-        return noise, jnp.where(own >> (noise & 31) & 1, -gain, gain)
+        own, *around = self.lattice.read_around(state, noise)
+        # One loop reads the state, and the others read this number.
+        seen = settled(sum(around, own << 3)).astype(jnp.int32)
+        gain = _log_odds(self, (seen & 7).astype(float))
+        return noise, jnp.where(seen < 8, gain, -gain)
 
     def commit(self, state: Array, change: Array, accepted: Array) -> Array:
-        flip = accepted.astype(U32) << (change & 31)
-        return state.at[change >> 5].set(state[change >> 5] ^ flip)
+        return self.lattice.flip(state, change, accepted)
 
     def outcomes(self) -> tuple[Any, np.ndarray]:
         """The uniform matters only through the acceptance probabilities that it lies between."""
@@ -125,25 +122,29 @@ class SiteUpdate(Ising, Metropolis):
 class Sweep(Ising):
     """Draws each spin from its law given the others, one colour of the lattice at a time.
 
-    The noise says, for each number of up neighbours, which spins would be up: (count, word).
-    `digits` holds the binary digits of those chances, last first, each spread over a word.
+    The noise says, for each number of up neighbours, which spins would be up: (word, count). A
+    spin is up if its uniform is below its chance, so shared noise keeps two lattices in order.
+    The first 16 binary digits of the uniforms are compared for 32 spins at once, with `digits`.
+    The next 32 are compared with `tails`. The spins of a word share those, since two of them both
+    need them only once in 2³² steps.
     """
 
     colours: Any
     digits: Any
+    tails: Any
 
     @property
     def period(self) -> int:
         return 1
 
     def draw(self, stream: Stream, state: Array) -> Array:
-        planes = stream.bits((_PLANES, self.lattice.words))
-        # A uniform is below a chance if adding its complement to the chance carries.
-        carry = jnp.zeros((1, 1), U32)
+        words = stream.bits((self.lattice.words, _PLANES + 1))
+        # From the last digit to the first: a digit that differs overrules those after it.
+        below = jnp.where(words[:, _PLANES:] < self.tails[None], ~U32(0), U32(0))
         for i in range(_PLANES):
-            digit, plane = self.digits[i][:, None], planes[i][None]
-            carry = carry & (plane | digit) | plane & digit
-        return carry | self.digits[_PLANES][:, None]
+            zeros, digit = words[:, i, None], self.digits[i][None]
+            below = below & (zeros | digit) | zeros & digit
+        return below | self.digits[_PLANES][None]
 
     def apply(self, state: Array, noise: Array) -> tuple[Array, Info]:
         for colour in self.colours:
@@ -154,9 +155,9 @@ class Sweep(Ising):
                 for k, old in enumerate(at_least):
                     at_least[k], up = old | up, old & up
                 at_least.append(up)
-            drawn = noise[0]
+            drawn = noise[:, 0]
             for k, sites in enumerate(at_least, 1):
-                drawn |= sites & noise[k]
+                drawn |= sites & noise[:, k]
             state = settled(state & ~colour | drawn & colour)
         return state, Info()
 
@@ -173,7 +174,7 @@ class Sweep(Ising):
         low, high = np.append(-np.inf, odds), np.append(odds, np.inf)
         chances = expit(high) * expit(-low) * -np.expm1(low - high)
         is_up = np.arange(len(odds)) >= np.arange(len(odds) + 1)[:, None]
-        return is_up[:, :, None] * self.colours[0], chances
+        return is_up[:, None, :] * self.colours[0][:, None], chances
 
 
 def ising(shape: Any, beta: float, update: str = "sweep", field: float = 0.0) -> Ising:
@@ -205,9 +206,11 @@ def ising(shape: Any, beta: float, update: str = "sweep", field: float = 0.0) ->
         return by_site
     if update != "sweep":
         raise InputError(f'update must be "sweep" or "site"; got {update!r}.')
-    units = np.rint(expit(_log_odds(by_site, _up_counts(lattice))) * 2**_PLANES).astype(np.int64)
-    digits = (-(units >> np.arange(_PLANES + 1)[:, None] & 1)).astype(U32)
-    return Sweep(lattice, beta, field, lattice.mask(lattice.colours()), digits)
+    chances = expit(_log_odds(by_site, _up_counts(lattice)))
+    heads, tails = np.divmod(np.rint(chances * 2 ** (_PLANES + 32)).astype(np.int64), 2**32)
+    digits = -(heads >> np.arange(_PLANES + 1)[:, None] & 1)
+    colours = lattice.mask(lattice.colours())
+    return Sweep(lattice, beta, field, colours, digits.astype(U32), tails.astype(U32))
 
 
 def _aligned(key: Array) -> Aligned:
