@@ -1,9 +1,12 @@
 """The coupling lemma: P(X ≠ Y) ≥ ‖p − q‖_TV for every coupling, with equality for the best one."""
 
+import math
 from typing import Any
 
 import numpy as np
 
+from jaxmc import checks
+from jaxmc.engine import memory
 from jaxmc.errors import InputError
 from jaxmc.finite.matrices import require_dense
 from jaxmc.finite.states import as_law
@@ -46,6 +49,57 @@ def independent(p: Any, q: Any) -> np.ndarray:
     return _outer(*_laws(p, q))
 
 
+def sample_optimal(p: Any, q: Any, *, draws: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Draw state numbers (X, Y) from the `optimal` coupling, without making its table.
+
+    `p` and `q` are laws (..., states), whose leading axes broadcast. X and Y are (..., draws).
+
+    >>> x, y = sample_optimal([0.2, 0.5, 0.3], [0.3, 0.4, 0.3], draws=100_000, seed=0)
+    >>> round(float((x == y).mean()), 2)
+    0.9
+    """
+    p, q = _batch("p", p), _batch("q", q)
+    _require_same_states(p, q)
+    try:
+        batch = np.broadcast_shapes(p.shape, q.shape)[:-1]
+    except ValueError as error:
+        raise InputError(f"The shapes of p, {p.shape}, and q, {q.shape}, do not match.") from error
+    shape, states = (*batch, checks.whole("draws", draws, 1)), p.shape[-1]
+    memory.require(64 * math.prod(shape), f"Draws of shape {shape}", "Use fewer draws.")
+    rng, shared = np.random.default_rng(checks.whole("seed", seed)), np.minimum(p, q)
+    rest = q - shared
+    # Where rounding leaves nothing of q, it must leave nothing of p either.
+    own = np.where(rest.any(axis=-1, keepdims=True), p - shared, 0)
+    x = _choose(np.concatenate([shared, own], axis=-1), rng.random(shape))
+    return x % states, np.where(x < states, x, _choose(rest, rng.random(shape)))
+
+
+def _choose(weights: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
+    """Invert the running sums of `weights` (..., states) at `uniforms` (..., draws), by bisection."""
+    sums = weights.cumsum(axis=-1)
+    targets, last = uniforms * sums[..., -1:], sums.shape[-1] - 1
+    found = np.zeros(uniforms.shape, np.intp)
+    for digit in reversed(range(last.bit_length())):
+        probes = np.minimum(found + 2**digit - 1, last)
+        found += (np.take_along_axis(sums, probes, axis=-1) <= targets) * 2**digit
+    return found
+
+
+def _batch(name: str, laws: Any) -> np.ndarray:
+    try:
+        laws = np.array(laws, dtype=float, ndmin=1)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be an array (..., states) of numbers: {error}") from error
+    if not laws.size:
+        raise InputError(f"{name} is empty: it has shape {laws.shape}.")
+    sums = laws.sum(axis=-1, keepdims=True)
+    # If any row is not a law, it is the one furthest from a sum of 1 or the most negative.
+    for row in (np.abs(sums - 1).argmax(), laws.min(axis=-1).argmin()):
+        noun = f"Row {row} of {name}" if laws.ndim > 1 else name
+        as_law(noun, laws.reshape(sums.size, -1)[row])
+    return laws / sums
+
+
 def _outer(p: np.ndarray, q: np.ndarray) -> np.ndarray:
     require_dense(p.size, "A joint table", "tv_distance needs none.")
     return np.outer(p, q)
@@ -53,9 +107,13 @@ def _outer(p: np.ndarray, q: np.ndarray) -> np.ndarray:
 
 def _laws(p: Any, q: Any) -> tuple[np.ndarray, np.ndarray]:
     p, q = as_law("p", p), as_law("q", q)
-    if p.size != q.size:
-        raise InputError(
-            f"p has {p.size} states and q has {q.size}. Give both laws over the same states, "
-            "with zeros where needed."
-        )
+    _require_same_states(p, q)
     return p, q
+
+
+def _require_same_states(p: np.ndarray, q: np.ndarray) -> None:
+    if p.shape[-1] != q.shape[-1]:
+        raise InputError(
+            f"p has {p.shape[-1]} states and q has {q.shape[-1]}. Give both laws over the same "
+            "states, with zeros where needed."
+        )

@@ -1,0 +1,14 @@
+from .bounds import UpperBound as UpperBound
+from .bounds import tv_upper_bound as tv_upper_bound
+from .brackets import Bracket as Bracket
+from .brackets import bracket as bracket
+from .dispatch import pair as pair
+from .lemma import independent as independent
+from .lemma import optimal as optimal
+from .lemma import sample_optimal as sample_optimal
+from .lemma import tv_distance as tv_distance
+from .means import UnbiasedMean as UnbiasedMean
+from .means import unbiased as unbiased
+from .pairs import Pair as Pair
+from .times import MeetingTimes as MeetingTimes
+from .times import meeting_times as meeting_times

@@ -1,0 +1,107 @@
+"""Pairs of finite chains, and of Ising lattices that flip one site at a time."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from scipy import sparse
+
+from jaxmc.batching import settled
+from jaxmc.coupling.pairs import Pair, paired
+from jaxmc.finite import FiniteChain
+from jaxmc.finite.kernel import FiniteKernel
+from jaxmc.finite.matrices import as_dense
+from jaxmc.kernels.base import Info
+from jaxmc.noise import U32, Stream
+
+# The table of a pair has up to the square of this many entries, and must stay in the cache.
+MOST_TABULATED_MOVES = 400
+
+
+class TabulatedPair(Pair):
+    """Each step is the optimal coupling of the two rows: `joint` is a chain on x·2ᵇ + y."""
+
+    joint: FiniteKernel
+
+    def draw(self, stream: Stream, state: Any) -> Any:
+        return self.joint.draw(stream, state[0])
+
+    def apply(self, state: Any, noise: Any) -> tuple[Any, Info]:
+        bits = _bits(self.kernel)
+        both, info = self.joint.apply(state[0] << bits | state[1], noise)
+        return (both >> bits, both & (1 << bits) - 1), info
+
+
+class ScrambledPair(Pair):
+    """Half the steps share their noise, and in the others chains that differ move independently.
+
+    Shared noise meets quickly where the rows are alike, but may never meet: on a cycle it only
+    turns both chains. Independent steps meet in every ergodic chain.
+    """
+
+    def draw(self, stream: Stream, state: Any) -> Any:
+        noise, word = super().draw(stream, state), stream.bits()
+        return noise, word * (lax.population_count(word) & 1)
+
+    def apply(self, state: Any, noise: Any) -> tuple[Any, Info]:
+        (x, y), ((high, low), scramble) = state, noise
+        other = jnp.where(x == y, high, high ^ scramble)
+        return paired(self.kernel.apply(x, (high, low)), self.kernel.apply(y, (other, low)))
+
+
+class SitePair(Pair):
+    """Where the chosen spins are equal, both lattices try that site with one uniform.
+
+    Flipping two unequal spins would leave them unequal, and such lattices never meet. So the second
+    then tries the previous site at which they differ, and either flip brings them closer.
+    """
+
+    def draw(self, stream: Stream, state: Any) -> tuple[Any, Array]:
+        return super().draw(stream, state), stream.log_uniform()
+
+    def apply(self, state: Any, noise: Any) -> tuple[Any, Info]:
+        (x, y), ((site, log_uniform), spare) = state, noise
+        unequal = x ^ y
+        up_to_site = settled(unequal[site >> 5]) << (31 - (site & 31))
+        differs = up_to_site >= U32(2**31)
+        other = settled(jnp.where(differs, _previous(unequal, site, up_to_site << 1), site))
+        # At the last such site both must try it, and two uniforms let just one of them flip.
+        own = jnp.where(differs, spare, log_uniform)
+        return paired(self.kernel.apply(x, (site, log_uniform)), self.kernel.apply(y, (other, own)))
+
+
+def finite_pair(kernel: FiniteKernel) -> Pair:
+    if (kernel.chain.matrix != 0).sum() > MOST_TABULATED_MOVES:
+        return ScrambledPair(kernel)
+    joint = _optimal_steps(as_dense(kernel.chain.matrix), _bits(kernel))
+    return TabulatedPair(kernel, FiniteChain(joint).as_kernel())
+
+
+def _bits(kernel: FiniteKernel) -> int:
+    return (kernel.size - 1).bit_length()
+
+
+def _optimal_steps(matrix: np.ndarray, bits: int) -> sparse.csr_array:
+    """`lemma.optimal` of every two rows at once, over the pairs of moves x → a and y → b."""
+    matrix = np.asarray(matrix)
+    (x, a), size = (index[:, None] for index in matrix.nonzero()), len(matrix) << bits
+    y, b = x.T, a.T
+    shared = np.minimum(matrix[x, a], matrix[y, a])
+    left = matrix[x, a] - shared
+    distance = np.zeros_like(matrix)
+    np.add.at(distance, x[:, 0], np.maximum(matrix[x, a] - matrix.T[a[:, 0]], 0))
+    chances = (a == b) * shared + left * left.T / np.where(distance > 0, distance, 1)[x, y]
+    possible = chances > 0
+    moves = (x << bits | y)[possible], (a << bits | b)[possible]
+    joint = sparse.csr_array((chances[possible], moves), shape=(size, size))
+    # Numbers that stand for no pair are never reached, but a chain needs a row for each.
+    return joint + sparse.diags_array((joint.sum(axis=1) == 0).astype(float))
+
+
+def _previous(words: Array, site: Array, before: Array) -> Array:
+    """The last set bit before `site`, going round. `before` has those of its word, at the top."""
+    lasts = 32 * lax.iota(U32, len(words)) + 31 - lax.clz(words)
+    # Offsets to earlier sites wrap round, so the nearest of them is the largest.
+    offset = jnp.where(words != 0, lasts - site, 0).max()
+    return site + jnp.where(before != 0, ~lax.clz(before), offset)

@@ -1,0 +1,81 @@
+"""Which coupling each kernel gets."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxmc.coupling.decks import DeckPair, deck_pair, parts
+from jaxmc.coupling.discrete import SitePair, finite_pair
+from jaxmc.coupling.gaussian import AR1Pair, WalkPair
+from jaxmc.coupling.pairs import Pair, alone
+from jaxmc.errors import InputError
+from jaxmc.finite.kernel import FiniteKernel
+from jaxmc.kernels.base import Kernel, as_kernel
+from jaxmc.kernels.combinators import Combination
+from jaxmc.kernels.walk import RandomWalk
+from jaxmc.models.autoregressive import AR1
+from jaxmc.models.shuffles import Shuffle
+from jaxmc.models.spins import Ising, SiteUpdate, Sweep
+
+# Past this many states, solving for the stationary law would take longer than the pairs do.
+_MOST_SOLVED_STATES = 2000
+
+_PAIRS: dict[type, Any] = {
+    RandomWalk: WalkPair,
+    AR1: AR1Pair,
+    FiniteKernel: finite_pair,
+    SiteUpdate: SitePair,
+    Sweep: Pair,  # Shared noise keeps an upper lattice above a lower one, until they meet.
+    Shuffle: Pair,  # Among kernels that are not shuffles, which must then bring about the meeting.
+}
+
+
+def pair(kernel: Any) -> Kernel:
+    """The kernel's coupling: a kernel on (x, y) whose two chains meet, and then stay together.
+
+    >>> import jaxmc as mc
+    >>> both = mc.coupling.pair(mc.models.ar1(0.5))
+    >>> x, y = mc.sample(both, (-5.0, 5.0), chains=8, draws=1, thin=50, seed=0).final
+    >>> bool((x == y).all())
+    True
+    """
+    kernel = as_kernel(kernel)
+    if isinstance(kernel, DeckPair):
+        return kernel
+    if all(isinstance(part, Shuffle | DeckPair) for part in parts(kernel)):
+        return deck_pair(alone(kernel))
+    return _step_by_step(kernel)
+
+
+def far_starts(kernel: Kernel, positions: Any, rng: np.random.Generator) -> Any:
+    """Starts (chain, ...) in whatever part of the space chains at `positions` may be slow to find.
+
+    Pairs from one start meet quickly inside their own well. Only pairs from two wells show how long
+    a lag is needed.
+    """
+    model = parts(kernel)[0]
+    if isinstance(model, Ising):
+        return -positions
+    if isinstance(model, FiniteKernel):
+        is_solved = model is kernel and model.size <= _MOST_SOLVED_STATES
+        law = model.chain.stationary if is_solved else None
+        return rng.choice(model.size, len(positions), p=law).astype(np.int32)
+    return positions
+
+
+def _step_by_step(kernel: Kernel) -> Kernel:
+    if isinstance(kernel, Pair):
+        return Pair(kernel.kernel) if isinstance(kernel, DeckPair) else kernel.replace(
+            kernel=as_kernel(kernel.kernel)
+        )
+    if isinstance(kernel, Combination):
+        # A mixture of pairs is a pair of mixtures whose chains always choose alike.
+        return kernel.replace(kernels=tuple(map(_step_by_step, kernel.kernels)))
+    for kind, couple in _PAIRS.items():
+        if isinstance(kernel, kind):
+            return couple(kernel)
+    raise InputError(
+        f"{type(kernel).__name__} has no built-in coupling. Random walks, finite chains, shuffles, "
+        "Ising and AR(1) have one. If shared noise can make two of its chains exactly equal, pass "
+        "mc.coupling.Pair(kernel) in its place; otherwise subclass mc.coupling.Pair."
+    )

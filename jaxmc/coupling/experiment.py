@@ -1,0 +1,146 @@
+"""Pairs of chains from the user's start, one a lag ahead of the other, and the choice of lag."""
+
+import math
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxmc import checks
+from jaxmc.coupling import dispatch
+from jaxmc.coupling.meeting import MET, MOST_STEPS, Timed, meet
+from jaxmc.coupling.pairs import alone
+from jaxmc.engine.chains import Chains
+from jaxmc.engine.launch import prepare
+from jaxmc.engine.progress import Progress
+from jaxmc.engine.starts import PerChain
+from jaxmc.engine.warmup import Warmup, with_scales
+from jaxmc.errors import ConvergenceError, LimitError, StructureError
+from jaxmc.finite.kernel import FiniteKernel
+from jaxmc.kernels.base import Kernel
+from jaxmc.noise import is_wide, seed_key
+
+_LEAST_PILOT, _MOST_PILOT, _MOST_TUNING = 32, 128, 4096
+# What the streams are for. The first word sets them apart from all others of the same seed.
+_COUPLING = 5
+_TUNING, _FIRST, _SECOND, _FAR = range(4)
+
+
+class Experiment:
+    """A kernel, tuned and frozen, with its pair and its start.
+
+    Trial 0 gives the result. Pilots are trials 1, 2, ..., with streams of their own, so what they
+    choose is independent of it. `observe` is what is recorded of each chain, if anything.
+    """
+
+    def __init__(
+        self, kernel: Any, start: Any, chains: int, seed: int, most_steps: int | None,
+        observe: Any = None,
+    ) -> None:  # fmt: skip
+        self.chains, self.seed = checks.whole("chains", chains, 2), checks.whole("seed", seed)
+        self.most_steps = None if most_steps is None else checks.whole("most_steps", most_steps, 1)
+        if (self.most_steps or 0) >= MET:
+            raise LimitError(f"most_steps must be below 2³¹; got {most_steps}.")
+        pair, self._observe, self._pilots = dispatch.pair(kernel), observe, 0
+        single, self.start, self._example = prepare(alone(pair), start, self.chains)
+        _require_convergence(single)
+        pair = with_scales(pair, self._tune(single)).bind((self._example, self._example))
+        self.kernel, self._timed = alone(pair), Timed(pair)
+
+    def launch(self, lag: int, trial: int = 0, far: bool = False) -> tuple[Chains, Chains]:
+        """The first chains after `lag` steps, and their pairs with second chains at step 0."""
+        size = min(max(self.chains, _LEAST_PILOT), _MOST_PILOT) if trial else self.chains
+        first, second = (self._begin(size, trial, role) for role in (_FIRST, _SECOND))
+        with Progress("Running ahead by the lag", lag) as progress:
+            for _ in first.rounds(lag):
+                progress.update(first.step)
+        # Float64 is audited at the end alone: a far start may pass through huge densities.
+        if not is_wide():
+            first.audit()
+        starts = second.positions()
+        if far:
+            rng = np.random.default_rng(seed_key(self.seed, _COUPLING, _FAR))
+            away = dispatch.far_starts(self.kernel, starts, rng)
+            starts = jax.tree.map(lambda x, y: np.concatenate([x[::2], y[1::2]]), starts, away)
+        pairs = Chains(self._timed, (self._example,) * 2, first.ids, self.seed, first.purpose)
+        pairs.begin(PerChain((first.positions(), starts)))
+        # The pair takes up the first chain's stream, so `first` can also go on along the same path.
+        pairs.step = lag
+        if self._observe is not None:
+            pairs.observe(self._observe_both)
+        return first, pairs
+
+    def times(self, lag: int) -> np.ndarray:
+        return meet(self.launch(lag)[1], self.most_steps)
+
+    def probe(self) -> int:
+        """A first measure of how long pairs take to meet.
+
+        A lag of 1 makes a periodic chain fail here, where a multiple of its period would hide it.
+        """
+        lag, times = 1, self._pilot(1, far=True)
+        is_real = all(leaf.dtype.kind == "f" for leaf in jax.tree.leaves(self._example))
+        # Real numbers are equal at once only if the first chain has not yet moved.
+        while is_real and np.mean(times == 0) > 0.9:
+            if lag >= (self.most_steps or MOST_STEPS // 100):
+                raise ConvergenceError(
+                    f"Most chains had not left their start after {lag:,} steps. Give a walk a "
+                    "smaller scale, or none; or raise most_steps."
+                )
+            lag *= 8
+            times = self._pilot(lag)
+        return max(lag, _ample(times))
+
+    def choose_lag(self) -> int:
+        """A lag within which nearly all pairs meet. A longer lag parts them more, so try it."""
+        lag = self.probe()
+        while (needed := _ample(self._pilot(lag))) > 2 * lag:
+            lag = needed
+        return max(lag, needed)
+
+    def _pilot(self, lag: int, far: bool = False) -> np.ndarray:
+        self._pilots += 1
+        return meet(self.launch(lag, self._pilots, far)[1], self.most_steps)
+
+    def _begin(self, size: int, trial: int, role: int) -> Chains:
+        ids, purpose = np.arange(size, dtype=np.uint32), (_COUPLING, role, trial)
+        chains = Chains(self.kernel, self._example, ids, self.seed, purpose)
+        chains.begin(self._starts(size))
+        if self._observe is not None:
+            chains.observe(self._observe)
+        return chains
+
+    def _starts(self, size: int) -> Any:
+        if not isinstance(self.start, PerChain):
+            return self.start
+        rows = np.arange(size) * self.chains // size
+        return PerChain(jax.tree.map(lambda x: x[rows], self.start.positions))
+
+    def _tune(self, kernel: Kernel) -> list[np.ndarray]:
+        """A scale for each walk with none. The chains that learn them are then thrown away."""
+        ids = np.arange(min(max(self.chains, _LEAST_PILOT), _MOST_TUNING), dtype=np.uint32)
+        start, purpose = self._starts(len(ids)), (_COUPLING, _TUNING)
+        warmup = Warmup(kernel, start, self._example, ids, self.seed, purpose)
+        warmup.finish()
+        return warmup.scales
+
+    def _observe_both(self, position: Any) -> list[Any]:
+        def values(x: Any) -> Any:
+            return jax.tree.map(lambda function: function(x), self._observe, is_leaf=callable)
+
+        return list(map(values, position))
+
+
+def _ample(times: np.ndarray) -> int:
+    """If the tail is geometric, 99% of pairs meet within this many steps."""
+    return max(math.ceil(2 * np.quantile(times, 0.9)), 1)
+
+
+def _require_convergence(kernel: Kernel) -> None:
+    if isinstance(kernel, FiniteKernel):
+        kernel.chain._require_convergence("limit for its pairs to meet in")
+    if (kernel.period or 1) > 1:
+        raise StructureError(
+            f"The chain is periodic, with period {kernel.period}, so its law never settles. "
+            "mc.lazy(kernel) is aperiodic."
+        )

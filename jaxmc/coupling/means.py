@@ -1,0 +1,165 @@
+"""`mc.coupling.unbiased`."""
+
+import dataclasses
+import math
+from typing import Any
+
+import jax
+import numpy as np
+from scipy import special
+
+from jaxmc import checks
+from jaxmc.coupling.experiment import Experiment
+from jaxmc.coupling.meeting import meet
+from jaxmc.coupling.times import MeetingTimes
+from jaxmc.display import Result, Table
+from jaxmc.engine import hosts, memory
+from jaxmc.engine.chains import Chains, Chunk
+from jaxmc.engine.precision import in_enough_precision
+from jaxmc.engine.progress import Progress
+from jaxmc.errors import SamplingError
+
+# By default the average is this many lags long, so that the burn-in costs little of the whole.
+_LAGS_AVERAGED = 9
+# Values much closer together than a lag tell nothing new, so fewer than twice this many are kept.
+_DRAWS_PER_LAG = 32
+
+
+@dataclasses.dataclass(frozen=True, repr=False, eq=False)
+class UnbiasedMean(Result):
+    """`mean` and its standard error `mcse` have the shape of what is observed.
+
+    `estimates` (chain, ...) are independent and each unbiased. A first chain took `steps` steps,
+    and was averaged over those after the `lag`.
+    """
+
+    mean: Any
+    mcse: Any
+    estimates: Any
+    lag: int
+    steps: int
+    meetings: MeetingTimes
+
+    def interval(self, confidence: float = 0.95) -> tuple[Any, Any]:
+        """The lower and the upper ends of Student's interval."""
+        level = (1 + checks.real("confidence", confidence, 0, 1)) / 2
+        width = special.stdtrit(len(self.meetings.times) - 1, level)
+        low = jax.tree.map(lambda mean, mcse: mean - width * mcse, self.mean, self.mcse)
+        return low, jax.tree.map(lambda mean, mcse: mean + width * mcse, self.mean, self.mcse)
+
+    def table(self) -> Table:
+        others = map(jax.tree.leaves, (self.mcse, *self.interval()))
+        rows = [
+            (_name(path, index), mean[index], *(value[index] for value in values))
+            for (path, mean), *values in zip(jax.tree.leaves_with_path(self.mean), *others, strict=True)
+            for index in np.ndindex(mean.shape)
+        ]
+        title = (
+            f"Unbiased mean, from {len(self.meetings.times):,} pairs at lag {self.lag:,}, over "
+            f"{self.steps:,} steps"
+        )
+        return Table(title, ("", "mean", "mcse", "2.5%", "97.5%"), rows)
+
+
+@in_enough_precision
+def unbiased(
+    kernel: Any,
+    start: Any = None,
+    *,
+    observe: Any,
+    chains: int,
+    seed: int,
+    lag: int | None = None,
+    steps: int | None = None,
+    most_steps: int | None = None,
+) -> UnbiasedMean:
+    """The stationary mean of h = `observe`, with no bias from `start`, from `chains` pairs.
+
+    Each pair averages h(X(t)) + Σⱼ [h(X(t + jL)) − h(Y(t + jL − L))] over L < t ≤ `steps`. The sum
+    over j ≥ 1 ends when the pair meets, and its mean cancels the bias (Jacob, O'Leary and Atchadé
+    2020). By default a pilot chooses the lag L, and `steps` is 10·L; it is rounded up to a multiple
+    of L. `observe` is a function of one position, or a dictionary of them.
+
+    >>> import jaxmc as mc
+    >>> result = mc.coupling.unbiased(mc.models.ar1(0.5), 1e3, observe=abs, chains=128, seed=0)
+    >>> round(float(result.mean), 1)
+    0.8
+    """
+    lag = None if lag is None else checks.whole("lag", lag, 1)
+    steps = None if steps is None else checks.whole("steps", steps, 1)
+    observe = (lambda position: position) if observe is None else observe
+    experiment = Experiment(kernel, start, chains, seed, most_steps, observe)
+    if lag is None:
+        lag = experiment.choose_lag()
+    else:
+        experiment.probe()
+    thin = max(lag // _DRAWS_PER_LAG, 1)
+    lag += -lag % thin
+    lags = _LAGS_AVERAGED if steps is None else max(math.ceil(steps / lag) - 1, 1)
+    estimates, times = _estimates(*experiment.launch(lag), lag, lags, thin, experiment.most_steps)
+    mean = jax.tree.map(lambda x: x.mean(axis=0), estimates)
+    mcse = jax.tree.map(lambda x: x.std(axis=0, ddof=1) / math.sqrt(len(x)), estimates)
+    return UnbiasedMean(mean, mcse, estimates, lag, (lags + 1) * lag, MeetingTimes(times, lag))
+
+
+class _Sums:
+    """Weighted sums of each chain's draws, in float64."""
+
+    def __init__(self, shapes: Any, chains: int) -> None:
+        leaves, self._tree = jax.tree.flatten(shapes)
+        size = 32 * chains * sum(leaf.size for leaf in leaves)
+        memory.require(size, f"Estimates of {chains} chains", "Use fewer, or `observe` less.")
+        self._arrays = [np.zeros((*leaf.shape, chains)) for leaf in leaves]
+
+    def add(self, chunk: Chunk, values: Any, weights: np.ndarray, chains: np.ndarray) -> None:
+        """The batch's first columns are `chains`. Blocks have their own, so threads may call this."""
+        own = chains[chunk.chains.start : chunk.chains.stop]
+        for array, rows in zip(self._arrays, jax.tree.leaves(values), strict=True):
+            rows = np.asarray(rows)[: chunk.count, ..., : len(own)]
+            array[..., own] += np.einsum("t,t...->...", weights, rows)
+
+    def by_chain(self) -> Any:
+        totals = (hosts.join(array[..., None]).sum(axis=-1) for array in self._arrays)
+        return self._tree.unflatten(np.moveaxis(total, -1, 0) for total in totals)
+
+
+def _estimates(
+    first: Chains, pairs: Chains, lag: int, lags: int, thin: int, most_steps: int | None
+) -> tuple[Any, np.ndarray]:
+    """Each pair's estimate and meeting time. Both batches stand at step `lag`."""
+    sums, per_lag = _Sums(first.value_shapes, len(first)), lag // thin
+    share, everyone = 1 / (lags * per_lag), np.arange(len(first))
+
+    def correct(batch: Chains, steps: int, waiting: np.ndarray) -> None:
+        def consume(chunk: Chunk) -> None:
+            # A difference counts once for each averaged draw that is a whole number of lags before.
+            counts = np.minimum((chunk.first + np.arange(chunk.count)) // per_lag + 1, lags)
+            x, y = jax.tree.map(lambda rows: np.asarray(rows)[: chunk.count], chunk.values)
+            gaps = jax.tree.map(lambda a, b: np.subtract(a, b, dtype=np.float64), x, y)
+            sums.add(chunk, gaps, share * counts, waiting)
+
+        for _ in batch.rounds(steps, thin, 2 * lag, consume):
+            pass
+
+    def average(chunk: Chunk) -> None:
+        sums.add(chunk, chunk.values, np.full(chunk.count, share), everyone)
+
+    times = meet(pairs, most_steps, correct)
+    with Progress("Averaging", lags * lag) as progress:
+        for _ in first.rounds(lags * lag, thin, consume=average):
+            progress.update(first.step - lag)
+    first.audit()
+    estimates = sums.by_chain()
+    for path, values in jax.tree.leaves_with_path(estimates):
+        if len(faulty := np.argwhere(~np.isfinite(values))):
+            chain, *index = faulty[0].tolist()
+            raise SamplingError(
+                f"The observed {_name(path, tuple(index))} is NaN or infinite in chain {chain}. "
+                "Define it for every position."
+            )
+    return estimates, times
+
+
+def _name(path: Any, index: tuple[int, ...]) -> str:
+    name = jax.tree_util.keystr(path, simple=True, separator=".") or "value"
+    return f"{name}{list(index)}" if index else name

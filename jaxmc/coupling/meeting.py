@@ -1,0 +1,107 @@
+"""Running pairs until every one has met."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxmc.coupling.decks import Decks
+from jaxmc.coupling.pairs import either, equal
+from jaxmc.engine import hosts, plan
+from jaxmc.engine.chains import Chains
+from jaxmc.engine.progress import Progress
+from jaxmc.errors import ConvergenceError
+from jaxmc.kernels.base import Info, Kernel
+from jaxmc.noise import U32, Stream
+
+MET = U32(2**31)
+# Unless told how long to wait, give up after this many steps, or seconds in which no pair met.
+MOST_STEPS, PATIENCE = 10**7, 15.0
+# Every batch size below the engine's widest block compiles a program, so those are few.
+_SIZES = (2, 16, 128, 1024, *(2**power for power in range(12, 33)))
+_SMALL_BATCH, _LEAST_BYTES = 128, 4096
+_LEAST_LEG = 32
+
+# Moves the chains by so many steps. Their first columns are the pairs with these numbers.
+Advance = Callable[[Chains, int, np.ndarray], None]
+
+
+class Timed(Kernel):
+    """A pair with a clock, which counts its steps until it meets and then has the bit MET set."""
+
+    pair: Kernel
+
+    @property
+    def fuse(self) -> int:  # type: ignore[override]
+        return self.pair.fuse
+
+    def init(self, position: Any) -> tuple[Any, Array]:
+        state = self.pair.init(position)
+        return state, jnp.where(_has_met(state), MET, U32(0))
+
+    def position(self, state: Any) -> Any:
+        x, y = self.pair.position(state[0])
+        return x, either(state[1] >= MET, x, y)
+
+    def draw(self, stream: Stream, state: Any) -> Any:
+        return self.pair.draw(stream, state[0])
+
+    def apply(self, state: Any, noise: Any) -> tuple[Any, Info]:
+        (moved, info), clock = self.pair.apply(state[0], noise), state[1]
+        ticked = clock + jnp.where(_has_met(moved), MET + 1, U32(1))
+        return (moved, jnp.where(clock >= MET, clock, ticked)), Info(undefined=info.undefined)
+
+    def audit(self, positions: Any) -> None:
+        self.pair.audit(positions)
+
+
+def meet(pairs: Chains, most_steps: int | None, advance: Advance | None = None) -> np.ndarray:
+    """The steps that each of these Timed pairs takes to meet. Those that have met leave the batch."""
+    times, waiting = np.zeros(len(pairs), np.int64), np.arange(len(pairs))
+    origin, limit, last_met = pairs.step, most_steps or MOST_STEPS, time.monotonic()
+    working = plan.cost(pairs.kernel, pairs.example).working
+    count = len(pairs)
+    with Progress("Waiting for pairs to meet", len(times)) as progress:
+        while True:
+            clocks = pairs.layout.gather([clock for _, clock in pairs.states])[: len(waiting)]
+            times[waiting], apart = clocks % MET, np.flatnonzero(clocks < MET)
+            progress.update(len(times) - len(apart))
+            if len(apart) < count:
+                count, last_met = len(apart), time.monotonic()
+            steps, idle = pairs.step - origin, max(hosts.collect(time.monotonic() - last_met))
+            if not count or steps >= limit or (most_steps is None and idle > PATIENCE):
+                break
+            if (size := _batch_size(count, working)) < len(pairs):
+                pairs, waiting = pairs.select(np.resize(apart, size)), waiting[apart]
+            leg = min(_leg(steps), limit - steps)
+            if advance:
+                advance(pairs, leg, waiting)
+            else:
+                pairs.advance(leg)
+    pairs.audit()
+    if count:
+        raise ConvergenceError(
+            f"{count:,} of {len(times):,} pairs had not met after {steps:,} steps, and leaving them "
+            "out would bias the result. The chain may be periodic (use mc.lazy), reducible, or "
+            "stuck in separate modes. If it is only slow, raise most_steps."
+        )
+    return times
+
+
+def _has_met(state: Any) -> Array:
+    return state.left == 0 if isinstance(state, Decks) else equal(*state)
+
+
+def _leg(steps: int) -> int:
+    """Look again after an eighth to a quarter as many steps. A power of two wastes no noise."""
+    return max(2 ** steps.bit_length() // 8, _LEAST_LEG)
+
+
+def _batch_size(pairs: int, working: int) -> int:
+    """A batch too small to fill the processor's vectors would be no quicker than a larger one."""
+    least = max(pairs, min(_LEAST_BYTES / working, _SMALL_BATCH), jax.process_count())
+    return next(size for size in _SIZES if size >= least)
