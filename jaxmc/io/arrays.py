@@ -75,7 +75,7 @@ def _draws(
         f"{name!r} holds no draws, and was left out." for name in arrays if name not in variables
     ]
     first = next(iter(variables))
-    columns = {}
+    columns, elements = {}, {}
     for name, values in variables.items():
         if values.shape[:2] != variables[first].shape[:2]:
             raise FileError(
@@ -85,7 +85,9 @@ def _draws(
         axes = labels.get(name, [range(size) for size in values.shape[2:]])
         # Repeated labels would make two columns one.
         axes = [axis if len(set(axis)) == len(axis) else range(len(axis)) for axis in axes]
+        elements[name] = np.empty(values.shape[2:], dtype=object)
         for index in np.ndindex(values.shape[2:]):
             place = ",".join(str(axis[i]) for axis, i in zip(axes, index, strict=True))
-            columns[f"{name}[{place}]" if index else name] = values[:, :, *index]
-    return Draws(variables, columns, thin, None, tuple(notes))
+            elements[name][index] = column = f"{name}[{place}]" if index else name
+            columns[column] = values[:, :, *index]
+    return Draws(columns, elements, thin, None, tuple(notes), variables)

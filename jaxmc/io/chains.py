@@ -91,7 +91,7 @@ def _lists_edges(layout: Layout) -> bool:
     if extension(layout.text.path) in EDGE_EXTENSIONS or edges.with_edge_header(layout):
         return True
     rows = [layout.cells(line) for line in layout.sample]
-    narrow = all(1 < sum(map(bool, row)) <= 3 for row in rows[-1:]) and layout.width <= 4
+    narrow = 1 < layout.width <= 4 and all(sum(map(bool, row)) <= 3 for row in rows)
     nodes = all(edges.is_node(cell) for row in rows for cell in row[:2])
     return narrow and nodes and not (layout.numeric[1] and matrices.is_square(layout))
 
@@ -113,7 +113,7 @@ def _is_stochastic(matrix: Any, slack: float) -> bool:
 
 def _is_adjacency(matrix: np.ndarray) -> bool:
     """Zeros and ones, with more than one 1 in some row."""
-    return bool(np.isin(matrix, (0, 1)).all() and matrix.sum(axis=1).max() > 1)
+    return bool(np.isin(matrix, (0, 1)).all() and (matrix.sum(axis=1) > 1).any())
 
 
 def _walk(

@@ -86,4 +86,4 @@ def _chain(path: Path, index: Path, spans: dict[str, slice]) -> Draws:
             )
     columns = {name: values[None, span] for name, span in spans.items()}
     thin, notes = spacing(steps[None, spans[first]])
-    return Draws(gather_indexed(columns), columns, thin, None, notes)
+    return Draws(columns, gather_indexed(columns), thin, None, notes)

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -26,20 +26,27 @@ class Draws(Result, Mapping[str, np.ndarray]):
         notes: what was dropped or assumed in reading.
     """
 
-    _variables: dict[str, np.ndarray]
     columns: dict[str, np.ndarray]
+    _elements: dict[str, np.ndarray]  # For each variable, the names of its columns, in its shape.
     thin: int = 1
     step_seconds: float | None = None
     notes: tuple[str, ...] = ()
+    _arrays: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
 
     def __getitem__(self, name: str) -> np.ndarray:
-        return self._variables[name] if name in self._variables else self.columns[name]
+        if name in self.columns:
+            return self.columns[name]
+        if name not in self._arrays:  # A copy of many columns, so made only if it is wanted.
+            names = self._elements[name]
+            stacked = np.stack([self.columns[column] for column in names.flat])
+            self._arrays[name] = np.moveaxis(stacked, 0, -1).reshape(*self.shape, *names.shape)
+        return self._arrays[name]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._variables)
+        return iter(self._elements)
 
     def __len__(self) -> int:
-        return len(self._variables)
+        return len(self._elements)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -48,12 +55,17 @@ class Draws(Result, Mapping[str, np.ndarray]):
 
     def table(self) -> Table:
         chains, draws = self.shape
-        rows = [(name, str(values.shape)) for name, values in self.items()]
+        rows = [(name, str(self.shape + names.shape)) for name, names in self._elements.items()]
         return Table(f"{chains} × {draws} draws", ("variable", "shape"), rows, self.notes)
 
 
+def scalars(columns: Iterable[str]) -> dict[str, np.ndarray]:
+    """Each column as a variable of its own."""
+    return {name: np.array(name) for name in columns}
+
+
 def gather_indexed(columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Join columns such as Z.2.1 or Z[2,1] into one array, where they fill it from index 1."""
+    """Columns such as Z.2.1 or Z[2,1] as one variable, where they fill an array from index 1."""
     groups: dict[str, dict[tuple[int, ...], str]] = {}
     for name in columns:
         match = _INDEXED.fullmatch(name)
@@ -67,10 +79,9 @@ def gather_indexed(columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         order = sorted(names)
         shape = tuple(max(axis) + 1 for axis in zip(*order, strict=False))
         if shape and math.prod(shape) == len(order) and order == list(np.ndindex(shape)):
-            stacked = np.stack([columns[names[index]] for index in order])
-            variables[stem] = np.moveaxis(stacked, 0, -1).reshape(*stacked.shape[1:], *shape)
+            variables[stem] = np.reshape([names[index] for index in order], shape)
         else:
-            variables.update({name: columns[name] for name in names.values()})
+            variables.update(scalars(names.values()))
     return variables
 
 
@@ -91,11 +102,8 @@ def join_chains(paths: Sequence[Path], parts: Sequence[Draws]) -> Draws:
         raise FileError(
             f"{paths[0]} and {path} are not chains of one run: {problem}. Read them one at a time."
         )
-    variables = {name: np.concatenate([part[name] for part in parts]) for name in first}
-    columns = {
-        name: variables[name] if name in variables else np.concatenate([p[name] for p in parts])
-        for name in first.columns
-    }
+    columns = {name: np.concatenate([part[name] for part in parts]) for name in first.columns}
     times = [part.step_seconds for part in parts if part.step_seconds]
     notes = tuple(dict.fromkeys(note for part in parts for note in part.notes))
-    return Draws(variables, columns, first.thin, float(np.mean(times)) if times else None, notes)
+    seconds = float(np.mean(times)) if times else None
+    return Draws(columns, first._elements, first.thin, seconds, notes)

@@ -33,7 +33,7 @@ def plain_weights(text: Text) -> Text:
 
 def with_edge_header(layout: Layout) -> Layout | None:
     """The layout, if its first row or its header names a source and a target."""
-    if layout.header is None:
+    if layout.header is None and len(layout.cells(layout.sample[0])) == layout.width:
         layout = layout.with_first_row_as_header()
     named = None not in (_column(layout, SOURCE), _column(layout, TARGET))
     return layout if named and sum(layout.numeric) <= 3 and all(_ends(layout)) else None
@@ -73,8 +73,8 @@ def _columns(layout: Layout) -> tuple[int, int, int | None]:
         source, target = 0, 1
     elif weight is not None or layout.width > 3:
         return source, target, weight
-    last = layout.cells(layout.sample[-1]) if layout.sample else []
-    spare = [i for i, cell in enumerate(last[: layout.width]) if cell and i not in (source, target)]
+    rows = [layout.cells(line)[: layout.width] for line in layout.sample]
+    spare = sorted({i for row in rows for i, cell in enumerate(row) if cell} - {source, target})
     if layout.width < 2 or len(spare) > 1:
         raise layout.text.error(
             f"an edge list has 2 or 3 columns, not {layout.width}. Keep source, target and weight, "

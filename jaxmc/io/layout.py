@@ -180,13 +180,20 @@ def _header(layout: Layout, above: list[Line]) -> list[str] | None:
                 "be the header too. Keep one row of names, with plain numbers right below it.",
                 line,
             )
+    first_row = layout.cells(layout.sample[0])
+    # R gives its row names no heading.
+    row_names = len(names) == layout.width - 1 and (not layout.numeric[0] or first_row[0].isdigit())
     if filled == 1 and names[0] and sum(layout.numeric) > 1:
-        return None
+        counted = (
+            row_names and first_row[0] in ("0", "1") and _adjacent(text, line, layout.sample[0])
+        )
+        return ["", *names] if counted else None
     while len(names) > layout.width and not names[-1]:
         names.pop()
-    if len(names) == layout.width - 1:
-        # Either the rows end in a separator, or R has left its row names without a heading.
-        return ["", *names] if layout.cells(layout.sample[0])[-1] else [*names, ""]
+    if len(names) == layout.width - 1 and not first_row[-1]:  # The rows end in a separator.
+        return [*names, ""]
+    if row_names:
+        return ["", *names]
     if len(names) != layout.width:
         raise text.error(
             f"the header has {len(names)} names, but the rows have {layout.width} cells. "

@@ -22,13 +22,13 @@ from jaxmc.errors import FileError
 from jaxmc.io.layout import Layout
 from jaxmc.io.text import COMMENT, Line
 
-BLOCK_BYTES, LEAST_BLOCK_ROWS = 2**22, 2000
+BLOCK_BYTES, LEAST_BLOCK_ROWS = 2**22, 1000
 NOT_A_NUMBER = ["nan", "-nan", "NaN", "NAN", "NA"]
 _WORDS = {"true": 1.0, "false": 0.0, "na": math.nan}
 _COMMENT_LINES = re.compile(rf"\n{COMMENT}.*".encode(), re.MULTILINE)
 
 Parse = Callable[[str], float]
-Block = tuple[np.ndarray, np.ndarray]
+Columns = list[np.ndarray]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,10 +60,10 @@ def read_sheet(layout: Layout, parse: Parse = number) -> Sheet:
     """Read every row. A cell of a numeric column that `parse` rejects is an error."""
     if not layout.sample:
         raise layout.text.error("it has a header but no rows. Check that it is whole.")
-    if (frame := _whole_file(layout)) is not None:
-        return Sheet(layout, [_writable(column.to_numpy()) for _, column in frame.items()])
+    if columns := _whole_file(layout):
+        return Sheet(layout, [_writable(column) for column in columns])
 
-    def read(span: tuple[int, int]) -> Block:
+    def read(span: tuple[int, int]) -> Columns:
         return _block(layout, *span) or _line_by_line(layout, parse, *span)
 
     # pandas parses without the interpreter lock.
@@ -72,11 +72,10 @@ def read_sheet(layout: Layout, parse: Parse = number) -> Sheet:
         blocks = list(pool.map(read, _spans(layout)))
     finally:
         pool.shutdown(cancel_futures=True)
-    numbers, words = (iter(np.concatenate(part, axis=1)) for part in zip(*blocks, strict=True))
-    return Sheet(layout, [next(numbers if is_number else words) for is_number in layout.numeric])
+    return Sheet(layout, [np.concatenate(pieces) for pieces in zip(*blocks, strict=True)])
 
 
-def _whole_file(layout: Layout) -> pd.DataFrame | None:
+def _whole_file(layout: Layout) -> Columns | None:
     """Given a path, pandas uses every core and copies nothing."""
     text, start = layout.text, layout.sample[0].offset
     if not isinstance(text.data, mmap.mmap) or text.size < len(text.data):
@@ -105,18 +104,14 @@ def _spans(layout: Layout) -> Iterator[tuple[int, int]]:
         start = stop
 
 
-def _block(layout: Layout, start: int, stop: int) -> Block | None:
+def _block(layout: Layout, start: int, stop: int) -> Columns | None:
     block = layout.text.data[start:stop]
     if any(mark in block for mark in b"#@%`"):
         block = _COMMENT_LINES.sub(b"", b"\n" + block.replace(b"\r", b"\n"))
-    frame = _with_pandas(layout, io.BytesIO(block), low_memory=False)
-    if frame is None:
-        return None
-    numeric = np.array(layout.numeric)
-    return frame.loc[:, numeric].to_numpy(np.float64).T, frame.loc[:, ~numeric].to_numpy(object).T
+    return _with_pandas(layout, io.BytesIO(block), low_memory=False)
 
 
-def _with_pandas(layout: Layout, source: str | io.BytesIO, **options: Any) -> pd.DataFrame | None:
+def _with_pandas(layout: Layout, source: str | io.BytesIO, **options: Any) -> Columns | None:
     numeric = np.array(layout.numeric)
     types = {i: np.float64 if is_number else object for i, is_number in enumerate(numeric)}
     # An empty cell, or a short row, must not pass as NaN; a label such as NA must keep its text.
@@ -137,14 +132,15 @@ def _with_pandas(layout: Layout, source: str | io.BytesIO, **options: Any) -> pd
         return None
     # Where no cell has to be a number, nothing else would tell a short row.
     short = not numeric.any() and frame.eq("").any(axis=None)
-    return frame if frame.shape[1] == layout.width and not short else None
+    if short or frame.shape[1] != layout.width:
+        return None
+    return [column.to_numpy() for _, column in frame.items()]
 
 
-def _line_by_line(layout: Layout, parse: Parse, start: int, stop: int) -> Block:
+def _line_by_line(layout: Layout, parse: Parse, start: int, stop: int) -> Columns:
     rows = [_row(layout, parse, line) for line in layout.text.lines(start, stop)]
     columns = np.array(rows, dtype=object).reshape(len(rows), layout.width).T
-    numeric = np.array(layout.numeric)
-    return columns[numeric].astype(np.float64), columns[~numeric]
+    return [c.astype(np.float64) if n else c for c, n in zip(columns, layout.numeric, strict=True)]
 
 
 def _row(layout: Layout, parse: Parse, line: Line) -> list[float | str]:

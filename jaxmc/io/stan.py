@@ -1,5 +1,6 @@
 """CmdStan's CSV files: one chain each, with the run's settings and times in comments."""
 
+import dataclasses
 import math
 import re
 import warnings
@@ -48,15 +49,16 @@ def read_stan(text: Text) -> Draws:
     layout = trace_layout(text)
     if layout.header is None:
         raise text.error("the row of column names is missing. Restore it from another chain.")
-    sheet = read_sheet(layout)
 
     warm_up = 0
     if settings.get("save_warmup") in ("1", "true") and settings.get("algorithm") != "fixed_param":
+        notes.append("Dropped the warm-up rows.")
         adapted = text.data.find(b"# Adaptation terminated", 0)
-        warm_up = math.ceil(count("num_warmup", count("warmup")) / thin)
-        if adapted > 0:
-            warm_up = sum(1 for _ in text.lines(first_row.offset, adapted))
-        notes.append(f"Dropped {warm_up} warm-up rows from each chain.")
+        if adapted > 0 and (first_draw := next(layout.text.lines(adapted), None)):
+            layout = dataclasses.replace(layout, sample=[first_draw])
+        else:
+            warm_up = math.ceil(count("num_warmup", count("warmup")) / thin)
+    sheet = read_sheet(layout)
     draws, planned = len(sheet) - warm_up, math.ceil(steps / thin)
     if draws <= 0:
         raise text.error("it ends during the warm-up. Let the sampler finish.")
@@ -67,4 +69,4 @@ def read_stan(text: Text) -> Draws:
     named = zip(column_names(layout), sheet.columns, layout.numeric, strict=True)
     columns = {name: values[None, warm_up:] for name, values, is_number in named if is_number}
     seconds = float(timing[1]) / steps if timing and steps else None
-    return Draws(gather_indexed(columns), columns, thin, seconds or None, (*notes, *layout.notes))
+    return Draws(columns, gather_indexed(columns), thin, seconds or None, (*notes, *layout.notes))

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from jaxmc.io.draws import Draws
+from jaxmc.io.draws import Draws, scalars
 from jaxmc.io.layout import NUMBER_LIKE, Layout
 from jaxmc.io.rows import Arrange, by_chain, by_rounds, spacing
 from jaxmc.io.sheet import Sheet, read_sheet
@@ -58,7 +58,7 @@ def read_table(layout: Layout) -> Draws:
         raise layout.text.error("it has no column of draws. Give a column for each variable.")
     if chain is None and all(re.fullmatch(r"chain\d+", _key(name)) for name in columns):
         columns = {"x": np.concatenate(list(columns.values()))}
-    return Draws(columns, columns, thin, None, (*notes, *uneven))
+    return Draws(columns, scalars(columns), thin, None, (*notes, *uneven))
 
 
 def _key(name: str) -> str:
@@ -90,17 +90,20 @@ def _is_clock(values: np.ndarray, key: str, is_leading: bool) -> bool:
     counts = bool(ITERATION.fullmatch(key)) or (is_leading and not key)
     named = counts or bool(STEP.fullmatch(key) or TIME_OR_INDEX.fullmatch(key))
     values = values[0, :JUDGED_DRAWS]
-    if not (named or is_leading) or len(values) < 2:
+    if len(values) < 2:
         return named
+    if not (named or is_leading) or not np.isfinite(values).all():
+        return counts
     if counts and np.all(values == values.round()):
         return True
-    with np.errstate(invalid="ignore"):
-        gaps = np.diff(values)
+    gaps = np.diff(values)
     if named and (np.mean(gaps > 0) >= 0.9 or (key != "state" and gaps.min() == 0 < gaps.max())):
         return True
     # No random variable climbs in equal steps, whatever its name.
     usual = np.median(gaps)
-    return len(gaps) >= 9 and usual > 0 and np.mean(np.isclose(gaps, usual, rtol=0.01)) >= 0.9
+    return (
+        len(gaps) >= 9 and usual > 0 and np.mean(np.isclose(gaps, usual, rtol=0.01, atol=0)) >= 0.9
+    )
 
 
 def _check_order(sheet: Sheet, column: int, name: str, arrange: Arrange) -> None:

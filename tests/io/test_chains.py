@@ -109,6 +109,7 @@ def test_dead_ends(write):
         (".5,.25\n.5,.75\n", None, "transpose"),
         ("a b 1\nb c -1\n", None, "line 2: the weight is -1"),
         ("a b\nb\nb c\nc d\n", None, "line 2"),
+        ("source,target,weight\na,b", None, "line 1"),
         ("a b 1\nb a 2\n", "undirected", "different weight each way"),
         ("1 2 3 4\n2 3 4 5\n", "directed", "2 or 3 columns"),
         (f"{MARKET} real general\n2 2 2\n1 2 1\n2 1 .85\n", None, "row 2 is 0.85"),

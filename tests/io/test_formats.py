@@ -45,7 +45,7 @@ def test_stan(write, marker):
     assert draws["Z.2.1"].tolist() == [[21, 41]] * 2
     assert np.isnan(draws["t.2"][0, 0])
     assert (draws.thin, draws.step_seconds) == (2, 0.005)
-    assert "Dropped 2 warm-up rows" in repr(draws)
+    assert "Dropped the warm-up rows" in repr(draws)
 
 
 def test_stan_writes_no_warm_up_for_fixed_parameters(write):
@@ -126,6 +126,9 @@ def test_numpy(tmp_path):
     draws = mc.read_draws(tmp_path / "a.npz")
     assert list(draws) == ["beta", "mu"]
     np.testing.assert_array_equal(draws["beta[2]"], values[..., 2])
+    np.savez(tmp_path / "more.npz", beta=-values, mu=values[..., 0])
+    both = mc.read_draws(tmp_path / "a.npz", tmp_path / "more.npz")
+    np.testing.assert_array_equal(both["beta"], np.concatenate([values, -values]))
     np.savez(tmp_path / "b.npz", beta=values, mu=values[0])
     with pytest.raises(FileError, match=r"'mu' has \(4, 3\)"):
         mc.read_draws(tmp_path / "b.npz")

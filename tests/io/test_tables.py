@@ -88,6 +88,7 @@ def test_variants_read_as_the_clean_table(write, monkeypatch, variant, blocks):
         ("a;b\n0,5;1.200\n0,25;1.300\n", "line 2: .*'1.200'"),
         (CLEAN.replace("sigma\n", "sigma\nm,kg\n"), "line 2: 'm,kg' is not a row of numbers"),
         (CLEAN.replace("sigma", "sigma,a,b"), "line 1: the header has 4 names"),
+        ("a,b\n.1,.2,.3\n.4,.5,.6\n", "line 1: the header has 2 names"),
         (CLEAN * 3, "line 5: the header comes again"),
         (CLEAN.replace("sigma", "mu"), "2 columns are named 'mu'"),
         (prefixed("iteration", 1, 3, 2), "line 4: 'iteration' goes from 3 to 2"),
@@ -147,6 +148,7 @@ def test_chains_in_one_table(write, content):
         ("0.5\n-1.05\n", {"x": [[0.5, -1.05]]}),
         ("0,5\n-1,05\n", {"x": [[0.5, -1.05]]}),
         ("log density\n0,5\n1,5\n", {"log density": [[0.5, 1.5]]}),
+        ('"mu"\n"1" .5\n"2" .25\n', {"mu": [[0.5, 0.25]]}),
         ("3,5\n1,7\n", {"column 1": [[3, 1]], "column 2": [[5, 7]]}),
         ("0,1\n.5,.6\n.7,.8\n", {"0": [[0.5, 0.7]], "1": [[0.6, 0.8]]}),
         (",0,1\n0,5,6\n1,7,8\n", {"0": [[5, 7]], "1": [[6, 8]]}),
@@ -161,6 +163,8 @@ def test_names_and_headers(write, content, expected):
 def test_a_column_that_climbs_evenly_is_not_a_variable(write):
     draws = mc.read_draws(write("".join(f"{i / 10} {i % 3}\n" for i in range(12))))
     assert list(draws) == ["column 2"]
+    tiny = mc.read_draws(write("".join(f"{i**2 % 13}e-12 {i % 3}\n" for i in range(12))))
+    assert list(tiny) == ["column 1", "column 2"]
 
 
 def test_gaps_in_the_steps_are_noted(write):
