@@ -30,7 +30,7 @@ def sparse_cells(matrix: sparse.csr_array) -> tuple[np.ndarray, np.ndarray, np.n
     firsts = np.cumsum(1 << row_bits) - (1 << row_bits)
     # The room depends on the number of entries alone, so that their places compile nothing.
     cells, targets = np.zeros((2 * matrix.nnz, 2), np.uint32), np.zeros(2 * matrix.nnz, np.int32)
-    for bits in np.flatnonzero(np.bincount(row_bits)):
+    for bits in np.flatnonzero(np.bincount(row_bits)).tolist():
         column = np.arange(2**bits)
         for rows in _groups(np.flatnonzero(row_bits == bits), bits):
             entries, places = matrix.indptr[rows, None] + column, firsts[rows, None] + column

@@ -3,7 +3,7 @@
 Beside `Kernel.outcomes`, a kernel may have:
 
 - `state_count`: how many positions there are, so that too many are refused before any work;
-- `all_positions(most)`: up to `most` + 1 positions (position, ...), reachable from a start or not;
+- `all_positions()`: every position (position, ...), reachable from a start or not;
 - `stages`: kernels that make up its step in turn, and have fewer outcomes than the whole.
 """
 
@@ -19,13 +19,14 @@ from scipy.sparse import csgraph
 from jaxmc.engine import starts
 from jaxmc.errors import InputError, LimitError
 from jaxmc.finite.kernel import FiniteKernel
-from jaxmc.finite.matrices import MOST_DENSE, Matrix, as_dense, as_sparse
+from jaxmc.finite.matrices import MOST_DENSE, Matrix, as_dense, as_sparse, require_dense
 from jaxmc.finite.states import label
 from jaxmc.kernels.base import Kernel, as_kernel
 from jaxmc.kernels.combinators import Combination, Mixture
 
 MOST_STATES = 2**16
-MOST_STEPS = 2**25  # States times outcomes.
+# Steps are states times outcomes, and each step makes all the numbers of a position.
+MOST_STEPS, MOST_NUMBERS = 2**25, 2**27
 _BATCH = 2**13
 
 
@@ -38,13 +39,11 @@ def exact_matrix(kernel: Any, start: Any) -> tuple[Matrix, Any]:
         matrices = {part: as_sparse(chain._partner(part.chain)) for part in parts}
         return _combined(kernel, matrices, chain.size), chain._states.given
     with jax.enable_x64(True):
-        for part in parts:
-            _require(getattr(part, "state_count", 0))
         outcomes = {part: part.outcomes() for part in parts}
         space = Space(first_position(kernel, start))
         for part in parts:
             if hasattr(part, "all_positions"):
-                space.numbers(part.all_positions(MOST_STATES))
+                space.numbers(part.all_positions())
         roots = len(space)
         matrices = _explore(space, outcomes)
     matrix = _combined(kernel, matrices, len(space))
@@ -82,18 +81,21 @@ class Space:
 
 
 def _parts(kernel: Kernel) -> Iterator[Any]:
-    """The kernels that are not combinations."""
+    """The kernels that are not made of others. One with too many states is refused here."""
+    states = getattr(kernel, "state_count", 0)
+    _require(states)
     if isinstance(kernel, Combination):
         for inner in kernel.kernels:
             yield from _parts(inner)
-    elif hasattr(kernel, "stages"):
-        _require(getattr(kernel, "state_count", 0))
-        yield from kernel.stages
+    elif hasattr(type(kernel), "stages"):
+        require_dense(states, "The exact law of a sweep", "Use a smaller model.")
+        yield from kernel.stages  # type: ignore[attr-defined]
     else:
         yield kernel
 
 
 def first_position(kernel: Kernel, start: Any) -> np.ndarray:
+    """`start` or the default, checked. Of a random start, one value."""
     start, _ = starts.resolve(kernel, start, 1)
     position = kernel.cast(start(jax.random.key(0)) if callable(start) else start)
     if not hasattr(position, "dtype") or position.dtype.kind not in "biu":
@@ -110,8 +112,8 @@ def _explore(space: Space, outcomes: dict[Kernel, tuple[Any, Any]]) -> dict[Kern
     batch, done = min(max(_BATCH // max(counts), 1), 256), 0
     targets: dict[Kernel, list[np.ndarray]] = {kernel: [] for kernel in outcomes}
     while done < len(space):
-        _require(len(space), sum(counts))
         positions = space.positions(done, done + batch)
+        _require(len(space), sum(counts), positions[0].size)
         padded = np.resize(positions, (batch, *positions.shape[1:]))
         for kernel, (noise, chances) in outcomes.items():
             moved = np.asarray(_successors(kernel, padded, noise))[: len(positions)]
@@ -160,10 +162,11 @@ def _product(left: Matrix, right: Matrix) -> Matrix:
     return as_dense(left) @ right
 
 
-def _require(states: int, outcomes: int = 1) -> None:
-    if states > MOST_STATES or states * outcomes > MOST_STEPS:
+def _require(states: int, outcomes: int = 1, length: int = 1) -> None:
+    if states > MOST_STATES or states * outcomes > min(MOST_STEPS, MOST_NUMBERS // length):
         raise LimitError(
-            f"An exact matrix is limited to {MOST_STATES:,} states, and to {MOST_STEPS:,} pairs "
-            "of a state and an outcome of the noise; this kernel has more. Use a smaller model, "
-            "simulate it with mc.mixing.tv_curve, or bound it with mc.coupling.tv_upper_bound."
+            f"An exact matrix is limited to {MOST_STATES:,} states, {MOST_STEPS:,} steps (states "
+            f"times outcomes of the noise) and {MOST_NUMBERS:,} numbers in their results; this "
+            "kernel has more. Use a smaller model, simulate it with mc.mixing.tv_curve, or bound "
+            "it with mc.coupling.tv_upper_bound."
         )

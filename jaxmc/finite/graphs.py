@@ -19,7 +19,7 @@ def is_graph(value: Any) -> bool:
 def random_walk(graph: Any, labels: Any, weight: str | None) -> tuple[Matrix, States]:
     """K(x, y) = c(x, y) / Σ_z c(x, z)."""
     if is_graph(graph):
-        graph, nodes = _adjacency(graph, weight)
+        graph, nodes = adjacency(graph, weight)
         matrix, states = read_square(graph, nodes if labels is None else labels, "graph")
     else:
         matrix, states = read_square(graph, labels, "adjacency matrix")
@@ -64,7 +64,7 @@ def metropolis_matrix(weights: np.ndarray, proposal: Matrix, states: States) -> 
     return matrix if sparse.issparse(proposal) else matrix.toarray()
 
 
-def _adjacency(graph: Any, weight: str | None) -> tuple[sparse.coo_array, list]:
+def adjacency(graph: Any, weight: str | None) -> tuple[sparse.coo_array, list]:
     if isinstance(graph, Mapping):
         edges, directed = _mapping_edges(graph, weight), True
     else:

@@ -1,7 +1,7 @@
 """A FiniteChain as a kernel: positions are int32 state numbers, and a step is an alias lookup."""
 
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +9,8 @@ import numpy as np
 from jax import Array, lax
 from scipy import sparse
 
-from jaxmc.errors import InputError
+from jaxmc.engine import memory
+from jaxmc.errors import InputError, LimitError
 from jaxmc.finite import alias
 from jaxmc.kernels.base import Info, Kernel, static
 from jaxmc.noise import U32, Stream
@@ -17,34 +18,35 @@ from jaxmc.noise import U32, Stream
 if TYPE_CHECKING:
     from jaxmc.finite.chain import FiniteChain
 
+MOST_CELLS = 2**30
+
+T = TypeVar("T")
+
 
 @jax.tree_util.register_static
-class Source:
-    """The chain behind the tables. Compiled code never reads it, so to JAX all sources are equal."""
+class Aside(Generic[T]):
+    """A kernel's field that compiled code never reads. To JAX all are equal: none compiles anew."""
 
-    def __init__(self, chain: "FiniteChain") -> None:
-        self.chain = chain
+    def __init__(self, value: T) -> None:
+        self.value = value
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Source)
+        return isinstance(other, Aside)
 
     def __hash__(self) -> int:
-        return hash(Source)
-
-    def __repr__(self) -> str:
-        return "Source"
+        return hash(Aside)
 
 
 class FiniteKernel(Kernel):
     """`cells` are alias tables, as `finite.alias` lays them out."""
 
-    source: Source
+    source: Aside["FiniteChain"]
     size: int = static()
     cells: Any
 
     @property
     def chain(self) -> "FiniteChain":
-        return self.source.chain
+        return self.source.value
 
     @property
     def period(self) -> int:
@@ -105,10 +107,16 @@ class SparseKernel(FiniteKernel):
 
 
 def finite_kernel(chain: "FiniteChain") -> FiniteKernel:
-    if sparse.issparse(chain.matrix):
+    is_sparse = sparse.issparse(chain.matrix)
+    count = 2 * chain.matrix.nnz if is_sparse else chain.size << (chain.size - 1).bit_length()
+    remedy = "Give a sparse matrix with fewer entries."
+    if count > MOST_CELLS:
+        raise LimitError(f"Alias tables have at most 2³⁰ cells; these need {count:,}. {remedy}")
+    memory.require(24 * count, "The chain's alias tables", remedy)
+    if is_sparse:
         rows, cells, targets = alias.sparse_cells(chain.matrix)
-        return SparseKernel(Source(chain), chain.size, cells.ravel(), rows.ravel(), targets)
-    return DenseKernel(Source(chain), chain.size, alias.dense_cells(chain.matrix).ravel())
+        return SparseKernel(Aside(chain), chain.size, cells.ravel(), rows.ravel(), targets)
+    return DenseKernel(Aside(chain), chain.size, alias.dense_cells(chain.matrix).ravel())
 
 
 def _pair(table: Any, index: Array) -> tuple[Array, Array]:

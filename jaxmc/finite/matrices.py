@@ -18,7 +18,7 @@ def read_square(matrix: Any, labels: Any, noun: str) -> tuple[Matrix, States]:
     if hasattr(matrix, "columns") and hasattr(matrix, "iloc"):
         matrix, names = _align_frame(matrix)
         labels = names if labels is None else labels
-    matrix = _as_floats(matrix, noun)
+    matrix = as_floats(matrix, noun)
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not matrix.shape[0]:
         raise InputError(
             f"The {noun} must be square, with a row and a column for each state; "
@@ -114,7 +114,7 @@ def _all_near(sums: np.ndarray) -> bool:
     return any(np.abs(sums - unit).max() <= SUM_SLACK * unit for unit in (1, 100))
 
 
-def _as_floats(matrix: Any, noun: str) -> Matrix:
+def as_floats(matrix: Any, noun: str) -> Matrix:
     try:
         if not sparse.issparse(matrix):
             matrix = np.asarray(matrix)

@@ -67,7 +67,7 @@ def statistic_law(shuffle: Any) -> np.ndarray:
 
 
 def _formulas(kernel: Any, start: Any) -> Formulas | None:
-    """A shuffle's formulas. They hold from every deck, since naming the cards anew changes nothing."""
+    """A shuffle's formulas. They hold from every deck: the cards' names change nothing."""
     if isinstance(kernel, FiniteChain):
         return None
     from jaxmc.finite.enumeration import first_position

@@ -1,4 +1,4 @@
-"""A periodic lattice of bits, packed in words: site i, in C order, is bit i % 32 of word i // 32."""
+"""A periodic lattice of bits in words: site i, in C order, is bit i % 32 of word i // 32."""
 
 import functools
 import itertools
@@ -91,7 +91,8 @@ class Lattice:
         """Flip the bit at a site, if `wanted`."""
         if self.words > _FEW_WORDS:
             bit = wanted.astype(U32) << (site & 31)
-            return words.at[site >> 5].set(words[site >> 5] ^ bit, mode="promise_in_bounds")
+            word = self._word(words, site >> 5)
+            return words.at[site >> 5].set(word ^ bit, mode="promise_in_bounds")
         # A shift by 32 or more gives 0, and so leaves every other word alone.
         place = settled(jnp.where(wanted, site, ~U32(0))) - 32 * lax.iota(U32, self.words)
         return words ^ U32(1) << place
@@ -105,7 +106,7 @@ class Lattice:
         return word
 
 
-def neighbour(site: Array, side: int, stride: int, way: int) -> Array:
+def neighbour(site: Any, side: int, stride: int, way: int) -> Any:
     """The number of the next site along an axis, for NumPy or JAX integers."""
     place = site // stride % side
     if way > 0:

@@ -16,7 +16,8 @@ from jaxmc.batching import settled
 from jaxmc.errors import InputError, LimitError
 from jaxmc.kernels.base import Info, Kernel, StateObservable, static
 from jaxmc.kernels.metropolis import Metropolis
-from jaxmc.models.lattice import Lattice, neighbour
+from jaxmc.models.lattice import Lattice
+from jaxmc.models.outcomes import metropolis_outcomes
 from jaxmc.noise import U32, Stream
 
 MOST_SITES = 2**24
@@ -47,11 +48,10 @@ class Ising(Kernel):
         return StateObservable(self, Ising.magnetisation_of)
 
     def energy_of(self, state: Array) -> Array:
-        lattice = self.lattice
-        unlike = (_ones(state ^ lattice.beside(state, *axis, 1)) for axis in lattice.axes)
-        bonds = (
-            lattice.sites * len(lattice.shape) - 2 * sum(unlike, jnp.zeros_like(_ones(state))).sum()
-        )
+        lattice, unlike = self.lattice, jnp.zeros(state.shape, jnp.int32)
+        for axis in lattice.axes:
+            unlike += _ones(state ^ lattice.beside(state, *axis, 1))
+        bonds = lattice.sites * len(lattice.shape) - 2 * unlike.sum()
         return -bonds.astype(float) / lattice.sites - self.field * self.magnetisation_of(state)
 
     def magnetisation_of(self, state: Array) -> Array:
@@ -110,13 +110,8 @@ class SiteUpdate(Ising, Metropolis):
         return self.lattice.flip(state, change, accepted)
 
     def outcomes(self) -> tuple[Any, np.ndarray]:
-        """The uniform matters only through the acceptance probabilities that it lies between."""
-        sites = self.lattice.sites
-        cuts = np.unique(np.append(-abs(_log_odds(self, _up_counts(self.lattice))), 0))
-        inside = (cuts + np.append(cuts[0] - 1, cuts[:-1])) / 2
-        chances = np.exp(cuts) * -np.expm1(-np.diff(cuts, prepend=-np.inf))
-        noise = np.arange(sites, dtype=U32).repeat(len(cuts)), np.tile(inside, sites)
-        return noise, np.tile(chances, sites) / sites
+        sites = np.arange(self.lattice.sites, dtype=U32)
+        return metropolis_outcomes(sites, _log_odds(self, _up_counts(self.lattice)))
 
 
 class Sweep(Ising):
@@ -162,14 +157,19 @@ class Sweep(Ising):
         return state, Info()
 
     @functools.cached_property
-    def stages(self) -> list["Sweep"]:
+    def stages(self) -> list["Stage"]:
         """The same sweep, one site at a time."""
         order = np.nonzero(self.lattice.colours())[1]
         alone = self.lattice.mask(order[:, None] == np.arange(self.lattice.sites))
-        return [self.replace(colours=site[None]) for site in alone]
+        model = self.lattice, self.beta, self.field
+        return [Stage(*model, site[None], self.digits, self.tails) for site in alone]
+
+
+class Stage(Sweep):
+    """A sweep of one site."""
 
     def outcomes(self) -> tuple[Any, np.ndarray]:
-        """For a stage, whose one site is up from some count of up neighbours on."""
+        """The site is up from some number of up neighbours on."""
         odds = _log_odds(self, _up_counts(self.lattice))
         low, high = np.append(-np.inf, odds), np.append(odds, np.inf)
         chances = expit(high) * expit(-low) * -np.expm1(low - high)
