@@ -126,17 +126,22 @@ def _copies(batches: Batches, finite: np.ndarray, level: float) -> np.ndarray:
     probe = batches.full[:, : max(2, 1024 // count)].reshape(len(finite), -1)
     paths = batches.full[((np.diff(np.sort(probe)) > 0).sum(axis=1) * finite).argmax()]
     _, first, group = np.unique(marks, return_index=True, return_inverse=True)
-    distinct = paths[np.sort(first)[:1024]]
-    tie = max(_tie_chance(distinct), _tie_chance(np.diff(distinct)))
+    tie = _tie_chance(paths[np.sort(first)[:1024]])
     twins = np.flatnonzero(first[group] != np.arange(chains))[:4096]
     twins = twins[(paths[twins] == paths[first[group[twins]]]).all(axis=1)]
     moves = np.count_nonzero(np.diff(paths[twins]), axis=1)
     return np.isin(group, group[twins[chains**2 * tie ** (moves / 2) < level]])
 
 
-def _tie_chance(values: np.ndarray) -> float:
-    counts = np.unique(values, return_counts=True)[1]
-    return float(((counts / values.size) ** 2).sum())
+def _tie_chance(paths: np.ndarray) -> float:
+    """The chance that two independent paths which are equal now are still equal one batch on."""
+
+    def ties(values: np.ndarray) -> int:
+        counts = np.unique(values, return_counts=True)[1]
+        return int(counts @ (counts - 1))
+
+    now, then = paths[:, :-1], paths[:, 1:]
+    return max(ties(now + 1j * then) / max(ties(now), 1), 1 / now.size)
 
 
 def _neighbours_agree(chain_means: np.ndarray, level: float) -> np.ndarray:

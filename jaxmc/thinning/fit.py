@@ -94,7 +94,8 @@ def fit(measured: Measured, thin: int) -> Fit | None:
         decay = Exponentials(np.ones(1), np.array([WHITE]), np.ones(1))
     else:
         # An antithetic chain's τ is a small difference, which the fit alone would miss.
-        known = initial_sequence(acf[None], True)[0][0] if acf[1] < ANTITHETIC else 0.0
+        with np.errstate(all="ignore"):
+            known = initial_sequence(acf[None], True)[0][0] if acf[1] < ANTITHETIC else 0.0
         decay = _exponentials(edges[: used + 1], binned[:used], 0.8 * slowest, known)
 
     checked = edges[edges <= 4 * window]
@@ -160,7 +161,7 @@ def _exponentials(
     design, target = 1 - _bin_means(basis, edges), 1 - binned
     scale = np.maximum(target, 1e-12)
     design[0], target[0], scale[0] = 1, 1, 1e-2  # The weights sum to one.
-    if tau > 0:
+    if 0 < tau < np.inf:
         design = np.vstack([design, np.tanh(basis.rates / 2) ** -signs])
         target, scale = np.append(target, tau), np.append(scale, tau)
     design /= scale[:, None]

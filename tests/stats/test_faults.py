@@ -93,6 +93,17 @@ def test_a_slow_second_time_scale_is_not_a_separate_mode(draws):
     assert all(summary.converged for summary in both(two_scales(0.5, 0.0, 0.999, 1000, draws)))
 
 
+def test_short_walks_on_a_sparse_graph_may_coincide_by_chance():
+    rng = np.random.default_rng(0)
+    neighbours = np.array([rng.permutation(50), rng.permutation(50)])
+    path = [rng.integers(50, size=500)]
+    for _ in range(11):
+        path.append(neighbours[rng.integers(2, size=500), path[-1]])
+    draws = np.transpose(path)
+    draws[1] = draws[300]
+    assert all(summary.converged for summary in both(draws))
+
+
 def stationary(rho, chains, draws, trials, seed):
     """Normal, very skewed, rare and two-valued series, as the components of one array."""
     normal = ar1(rho, trials * chains, draws, seed).reshape(trials, chains, draws)

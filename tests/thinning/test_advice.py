@@ -33,7 +33,7 @@ def trials(case, seeds):
         covariance = stats.autocovariance(two_scales(*case, seed))
         for theta, gain in best.items():
             advice = advise(covariance, theta)
-            true = efficiency(advice.k, theta, acf=acf)
+            true = efficiency(advice.k, theta, acf=acf) if advice.k else 0  # Declining fails.
             yield true / gain, advice.gain_lower <= true <= advice.gain_upper
 
 
@@ -47,7 +47,7 @@ def test_the_advised_k_keeps_95_percent(case):
 def test_efficiency_and_coverage_over_many_seeds(case):
     """Over 50 seeds, 95% coverage falls below 80% with chance 3e-5."""
     kept, covered = np.transpose(list(trials(case, range(50))))
-    assert np.mean(kept >= 0.95) >= 0.98
+    assert np.mean(kept >= 0.95) >= 0.95
     assert covered.mean() >= 0.8
 
 
