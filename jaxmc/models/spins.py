@@ -106,6 +106,11 @@ class SiteUpdate(Ising, Metropolis):
         gain = _log_odds(self, (seen & 7).astype(float))
         return noise, jnp.where(seen < 8, gain, -gain)
 
+    def apply(self, state: Array, noise: Any) -> tuple[Array, Info]:
+        # The ratio is always finite, so counting undefined ones would only cost time.
+        state, info = super().apply(state, noise)
+        return state, Info(info.accepted)
+
     def commit(self, state: Array, change: Array, accepted: Array) -> Array:
         return self.lattice.flip(state, change, accepted)
 
