@@ -15,7 +15,10 @@ import jaxmc
 from jaxmc.cli import output
 
 COMMANDS = (
+    "demo",
+    "verify",
     "thin",
+    "shuffle",
     "chain",
 )
 

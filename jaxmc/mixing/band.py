@@ -55,7 +55,7 @@ def noise_floor(law: np.ndarray, draws: float, repeats: float = 1) -> np.ndarray
 
     Each cell of `law` stands for `repeats` cells that share its probability.
     """
-    p, n = law / repeats, float(max(round(draws), 1))
+    p, n = law.clip(max=1) / float(repeats), float(max(round(draws), 1))
     k = np.minimum(np.floor(n * p), n - 1)
     log_terms = special.xlogy(k, p) + special.xlog1py(n - k, -p) - special.betaln(k + 1, n - k)
     return np.sum(law * np.exp(log_terms), axis=-1) / n
@@ -67,7 +67,7 @@ def require_dense(law: np.ndarray, chains: int, repeats: float = 1, what: str = 
     if floor <= THRESHOLD:
         return
     # The floor is at most Σ√p / √(2πN), to first order, and near that once cells are filled.
-    needed = repeats * np.sqrt(law).sum() ** 2 / (2 * math.pi * THRESHOLD**2)
+    needed = float(repeats) * np.sqrt(law).sum() ** 2 / (2 * math.pi * THRESHOLD**2)
     needed = max(needed, chains)
     while noise_floor(law, needed, repeats) > THRESHOLD and needed < 1e12:
         needed *= 1.05

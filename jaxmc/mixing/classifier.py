@@ -7,12 +7,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from scipy import special
 
 from jaxmc.kernels.base import Pytree, static
 
 BINS = 32
-FEATURES = 128
-_HIDDEN, _BATCH, _UPDATES = 32, 512, 400
+FEATURES, _IN_ROUND = 192, 64
+_HIDDEN, _BATCH, _UPDATES = 16, 256, 300
+# With a mean error this small, more features would add nothing to the distance.
+_SEPARATED = 0.005
 # The most candidates of each kind, and the z-score that one needs.
 _MOST_CANDIDATES, _TELLING = 4096, 4.0
 _PRODUCT, _ORDER, _LEVEL = range(3)
@@ -29,9 +32,8 @@ class Encoding(Pytree):
 
     def __call__(self, values: Array) -> tuple[Array, Array]:
         """The raw rows, then standardised ones whose far tails are pulled in."""
-        z = jnp.nan_to_num((values - self.centre) / self.scale).astype(np.float32)
-        z = z * lax.rsqrt(1 + jnp.minimum(jnp.abs(z), 1e6) ** 2 / 64)
-        z = z.clip(-8, 8)
+        z = jnp.nan_to_num((values - self.centre) / self.scale).clip(-1e6, 1e6).astype(np.float32)
+        z = z * lax.rsqrt(1 + z * z / 64)
         size = math.sqrt(len(z))
         pooled = jnp.ones_like(z[0]), z.sum(axis=0) / size, (z * z - 1).sum(axis=0) / size
         rows = [values]
@@ -68,55 +70,82 @@ class LearnedCells(Pytree):
     def __call__(self, values: Array, step: Array) -> Array:
         scorer = jax.tree.map(lambda x: x[jnp.sum(self.knots <= step) - 1], self.scorers)
         score = _score(scorer.weights, scorer.inputs(self.encoding(values)).T)
-        return jnp.searchsorted(scorer.edges, score, method="compare_all")
+        cell = jnp.searchsorted(scorer.edges, score, method="compare_all")
+        return jnp.where(jnp.isnan(values).any(axis=0), BINS, cell)
 
 
 class Learner:
     """Fits scorers that tell other values (component, chain) from the `stationary` ones.
 
-    Thousands of candidate features are screened, since a weight on each would add more noise than
-    the signal: products of two coordinates and, for integers, their order and their levels.
+    The candidate features are products of two coordinates and, for integers, their order and their
+    levels. A weight on each of these thousands would add more noise than signal. So each round
+    takes the few that best explain the errors of the fit so far.
     """
 
     def __init__(self, stationary: np.ndarray, seed: int) -> None:
         d, discrete = len(stationary), stationary.dtype.kind != "f"
-        is_permutation = discrete and d > 2 and (np.sort(stationary, 0).T == np.arange(d)).all()
-        low, centre, high = np.quantile(stationary.astype(float), [0.16, 0.5, 0.84], axis=1)
+        is_permutation = discrete and d > 2 and (np.arange(d) == np.sort(stationary, 0).T).all()
+        low, centre, high = np.quantile(stationary[:, :1024].astype(float), [0.16, 0.5, 0.84], 1)
         scale = np.where(high > low, (high - low) / 2, 1)
         self.encoding = Encoding(centre[:, None], scale[:, None], bool(is_permutation))
         self._rows = _encode(self.encoding, stationary)
         self._candidates = _candidates(stationary, bool(is_permutation))
-        self._moments = self._measure(self._rows)
-        # A few coordinates are always kept: the network may find what their means do not show.
-        self._kept = d if d <= FEATURES // 4 else 0
+        self._usual = self._measure(self._rows, 0, 1)
+        # A few coordinates are always taken: the network may find what their means do not show.
+        self._always = list(range(d if d <= _IN_ROUND // 2 else 0))
         self._random = np.random.default_rng(seed)
 
     def fit(self, values: np.ndarray) -> Scorer:
-        rows = _encode(self.encoding, values)
-        (mean, variance), (usual, spread) = self._measure(rows), self._moments
-        sizes = np.array([values.shape[1], self._rows[0].shape[1]])
-        z = np.abs(mean - usual) / np.sqrt(variance / sizes[0] + spread / sizes[1] + 1e-12)
-        z[: self._kept] = np.inf
-        best = np.resize(np.argsort(-z, kind="stable"), FEATURES)
-        used = (z[best] > _TELLING) & (np.arange(FEATURES) < len(z))
-        total = (variance + spread) / 2 + (mean - usual) ** 2 / 4 + 1e-12
-        shift, gain = (mean + usual)[best] / 2, used / np.sqrt(total[best])
-        normal = self._random.standard_normal
+        rows = _encode(self.encoding, values), self._rows
+        sizes = np.array([[raw.shape[1]] for raw, _ in rows])
+        means, variances = np.stack([self._measure(rows[0], 0, 1), self._usual], axis=1)
+        shift, sd = means.mean(axis=0), np.sqrt(variances.mean(axis=0) + means.var(axis=0) + 1e-12)
+        chosen = self._always + _telling(means, variances / sizes, self._always)
+        while True:
+            scorer, scores = self._train(chosen, shift, sd, rows)
+            # A position's error is the probability that it is given of the wrong class.
+            errors = special.expit(-scores[0]), special.expit(scores[1])
+            if len(chosen) + _IN_ROUND > FEATURES or max(map(np.mean, errors)) < _SEPARATED:
+                break
+            weighted = [
+                self._measure(r, shift, e / e.mean()) for r, e in zip(rows, errors, strict=True)
+            ]
+            means, variances = np.stack(weighted, axis=1)
+            if not (more := _telling(means, variances / sizes, chosen)):
+                break
+            chosen += more
+        edges = np.quantile(np.concatenate(scores), np.arange(1, BINS) / BINS)
+        return scorer._replace(edges=edges.astype(np.float32))
+
+    def _measure(self, rows: tuple[Array, Array], shift: Any, weights: Any) -> np.ndarray:
+        """The mean and variance (2, candidate) of each feature, shifted and weighted."""
+        shift = np.full(len(self._candidates), shift, np.float32)
+        weights = np.full(rows[0].shape[1], weights, np.float32)
+        return np.asarray(_moments(self._candidates, shift, weights, *rows), float).T
+
+    def _train(
+        self, chosen: list[int], shift: np.ndarray, sd: np.ndarray, rows: Any
+    ) -> tuple[Scorer, list[np.ndarray]]:
+        slots, normal = np.resize([*chosen, 0], FEATURES), self._random.standard_normal
         weights = {
             "linear": np.zeros(FEATURES),
             "bias": np.zeros(()),
-            "inner": normal((FEATURES, _HIDDEN)) / math.sqrt(max(used.sum(), 1)),
+            "inner": normal((FEATURES, _HIDDEN)) / math.sqrt(len(chosen) + 1),
             "offsets": normal(_HIDDEN),
             "outer": np.zeros(_HIDDEN),
         }
-        numbers = jax.tree.map(np.float32, (shift, gain, weights))
-        batches = [self._random.integers(n, size=(_UPDATES, _BATCH // 2)) for n in sizes]
-        scorer, scores = _train(Scorer(self._candidates[best], *numbers), rows, self._rows, batches)
-        edges = np.quantile(np.concatenate(scores), np.arange(1, BINS) / BINS)
-        return jax.device_get(scorer._replace(edges=edges.astype(np.float32)))
+        gain = (np.arange(FEATURES) < len(chosen)) / sd[slots]
+        numbers = jax.tree.map(np.float32, (shift[slots], gain, weights))
+        batches = [self._random.integers(raw.shape[1], size=(_UPDATES, _BATCH)) for raw, _ in rows]
+        return jax.device_get(_descend(Scorer(self._candidates[slots], *numbers), rows, batches))
 
-    def _measure(self, rows: tuple[Array, Array]) -> np.ndarray:
-        return np.asarray(_moments(self._candidates, *rows), float).T
+
+def _telling(means: np.ndarray, variances: np.ndarray, taken: list[int]) -> list[int]:
+    """The new candidates whose two means (2, candidate) differ most surely."""
+    z = np.abs(means[0] - means[1]) / np.sqrt(variances.sum(axis=0) + 1e-12)
+    z[taken] = 0
+    best = np.argsort(-z, kind="stable")[:_IN_ROUND]
+    return best[z[best] > _TELLING].tolist()
 
 
 def _candidates(stationary: np.ndarray, is_permutation: bool) -> np.ndarray:
@@ -125,7 +154,7 @@ def _candidates(stationary: np.ndarray, is_permutation: bool) -> np.ndarray:
     reach = min(d, _MOST_CANDIDATES // d + 1)
     pairs = [(i, i + gap) for gap in range(1, reach) for i in range(d - gap)]
     singles = [i for i in range(d + _POOLED) if i != d]
-    found = [(_PRODUCT, i, j) for j in (d, None) for i in singles for j in [i if j is None else j]]
+    found = [(_PRODUCT, i, d) for i in singles] + [(_PRODUCT, i, i) for i in singles]
     found += [(_PRODUCT, i, j) for i, j in pairs]
     if stationary.dtype.kind != "f":
         levels = np.unique(stationary).astype(int)
@@ -158,13 +187,13 @@ _encode = jax.jit(lambda encoding, values: encoding(values))
 
 
 @jax.jit
-def _moments(features: Array, raw: Array, z: Array) -> Array:
-    def of(feature: Array) -> Array:
-        x = _feature(feature, raw, z)
+def _moments(features: Array, shifts: Array, weights: Array, raw: Array, z: Array) -> Array:
+    def of(candidate: tuple[Array, Array]) -> Array:
+        x = (_feature(candidate[0], raw, z) - candidate[1]) * weights
         mean = x.mean()
         return jnp.stack([mean, jnp.maximum(x @ x / len(x) - mean**2, 0)])
 
-    return lax.map(of, features)
+    return lax.map(of, (features, shifts))
 
 
 def _score(weights: dict[str, Array], inputs: Array) -> Array:
@@ -174,10 +203,10 @@ def _score(weights: dict[str, Array], inputs: Array) -> Array:
 
 
 @jax.jit
-def _train(scorer: Scorer, rows: Any, usual: Any, batches: Any) -> tuple[Scorer, list[Array]]:
+def _descend(scorer: Scorer, rows: Any, batches: Any) -> tuple[Scorer, list[Array]]:
     import optax
 
-    inputs = [scorer.inputs(part).T for part in (rows, usual)]
+    inputs = [scorer.inputs(part).T for part in rows]
     decayed = {name: name in ("inner", "outer") for name in scorer.weights}
     rate = optax.cosine_decay_schedule(0.02, _UPDATES)
     optimiser = optax.adamw(rate, weight_decay=0.3, mask=decayed)

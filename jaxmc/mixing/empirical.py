@@ -3,24 +3,25 @@
 import math
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxmc import checks
-from jaxmc.engine.launch import launch, prepare
-from jaxmc.engine.observer import observer, value_shapes
 from jaxmc.engine.precision import in_enough_precision
 from jaxmc.engine.starts import PerChain
 from jaxmc.errors import InputError, LimitError, SamplingError
+from jaxmc.finite import FiniteChain
+from jaxmc.finite.enumeration import first_position
 from jaxmc.kernels.base import StateObservable
-from jaxmc.mixing import band, projection
+from jaxmc.mixing import band, projection, shuffle_laws
 from jaxmc.mixing.band import Frequencies
+from jaxmc.mixing.classifier import BINS
 from jaxmc.mixing.curve import TVCurve
-from jaxmc.mixing.population import Population, in_random_order
+from jaxmc.mixing.exact import statistic_law
+from jaxmc.mixing.learning import learn
+from jaxmc.mixing.population import Population, require_room
 from jaxmc.mixing.projection import Projection
-from jaxmc.mixing.stationarity import UNIFORM_LAWS, cards_of, every_state, stationary_draws
+from jaxmc.mixing.stationarity import cards_of, every_state, stationary_draws
 from jaxmc.models.shuffles import Shuffle
-from jaxmc.reducers.histogram import Intervals, components
 
 
 @in_enough_precision
@@ -44,10 +45,10 @@ def tv_curve(
     own, or the whole state if the chains can fill its histogram, or else a learned one. A real
     statistic is put in `bins` bins. Pass `sufficient=True` if yours keeps the whole distance.
 
-    Shuffles, finite chains and AR(1) know π. For any other kernel give the statistic's `law`
-    (probabilities of 0, 1, ..., or a SciPy distribution) or a `sample` (independent stationary
-    positions (draw, ...), or a function of a key that draws one). With neither, the curve is the
-    distance to the chain's own law at 4·steps, and its lower limit is halved to stay valid.
+    Shuffles, finite chains, tiny models and AR(1) know π. For another kernel give the statistic's
+    `law` (probabilities of 0, 1, ..., or a SciPy distribution) or a `sample` (independent
+    stationary positions (draw, ...), or a function of a key that draws one). With neither, the
+    curve is the distance to the chain's own law at 4·steps, and its lower limit is halved.
 
     The lower limit tests, on half the chains, a set chosen on the other half (Clopper and Pearson
     1934). The upper limit is Hoeffding's (1963).
@@ -57,107 +58,95 @@ def tv_curve(
     >>> curve.estimate[5:9].round(1).tolist(), curve.mixing_time()
     ([0.9, 0.6, 0.3, 0.2], (8, 8))
     """
-    steps, size = checks.whole("steps", steps), checks.whole("chains", chains, 2)
-    confidence = checks.real("confidence", confidence, 0, 1)
+    steps, confidence = checks.whole("steps", steps), checks.real("confidence", confidence, 0, 1)
     bins = None if bins is None else checks.whole("bins", bins, 2)
     named = statistic if isinstance(statistic, str) else None
     if named not in (None, "state", "learn"):
         raise InputError(f'statistic must be a function, "state" or "learn"; got {statistic!r}.')
-    if law is not None and (sample is not None or named == "learn"):
-        raise InputError(
-            'Give law without sample, and without statistic="learn", which needs draws.'
-        )
+    if law is not None and sample is not None:
+        raise InputError("Give the stationary law either as law or as sample, not as both.")
+    if named == "learn" and (law is not None or bins):
+        raise InputError('statistic="learn" makes its own bins, and needs a sample, not a law.')
+    require_room(bins or BINS, steps)
 
-    population, example = _population(kernel, start, size, checks.whole("seed", seed))
-    name = "the whole state" if statistic is None or named else "the given function"
     if statistic is None and law is None and isinstance(kernel, Shuffle):
-        statistic = kernel.statistic
-        if not callable(start) and not isinstance(start, PerChain):
-            # Renaming the cards changes no distance, so any one deck may as well be in order.
-            launch(kernel, start, chains=1, seed=seed) if start is not None else None
-            population = population.replace(start=kernel.default_start())
-    if _is_shuffle_statistic(statistic, kernel):
-        name = statistic.model.statistic_name
-        if law is None and sample is None:
-            law = UNIFORM_LAWS[type(statistic.model)](statistic.model.cards)
-        in_order = np.array_equal(population.start, np.arange(statistic.model.cards))
-        sufficient |= type(kernel) is type(statistic.model) and kernel.sufficient and in_order
-    population = population.replace(statistic=None if named else statistic)
-    value = _example_value(population, example)
-    draws = None if law is not None else stationary_draws(kernel, population, steps, sample)
+        statistic, start = kernel.statistic, _renamed(kernel, start)
+    population = Population.of(kernel, start, chains, seed, None if named else statistic)
+    name = "the whole state" if population.statistic is None else "the given function"
+    sufficient = bool(sufficient) or population.statistic is None
+    if shuffle := _shuffle_behind(statistic, kernel):
+        name = shuffle.statistic_name
+        in_order = np.array_equal(population.start, range(shuffle.cards))
+        sufficient |= type(kernel) is type(shuffle) and shuffle.sufficient and in_order
+        if law is None and sample is None and shuffle.cards <= shuffle_laws.MOST_CARDS:
+            law = statistic_law(shuffle)
 
-    found, guide = None, None
-    if named != "learn" and (law is not None or bins or len(value) == 1 or value.dtype.kind != "f"):
-        try:
-            found = _project(kernel, population, value, law, sample, draws, bins)
-        except LimitError:
-            if statistic is not None or law is not None:
-                raise
-    if found is None:
-        from jaxmc.mixing.learning import learn
-
-        assert draws is not None
-        found, guide = learn(population, draws, steps, len(value))
-        name = "a learned score"
-    is_stationary = draws is None or draws.is_stationary
-    whole = guide is None and not isinstance(found.cells, Intervals) and is_stationary
-    sufficient = found.separates_states or whole and (sufficient or population.statistic is None)
-
+    if law is None:
+        found = _project(kernel, population, statistic, sample, steps, bins)
+    else:
+        found = projection.from_law(law, population.example, population.size, bins)
+    sufficient &= found.separates_values and found.is_stationary
+    sufficient |= found.separates_states
     halves = population.counts(found.cells, steps)
-    if isinstance(found.cells, Intervals) and halves[..., -1].any():
-        step = halves[..., -1].any(axis=1).argmax()
-        raise SamplingError(f"The statistic is NaN at step {step}. Define it for every position.")
-    limits = _limits(halves, guide, found, bool(sufficient), is_stationary, 1 - confidence)
-    return TVCurve(*limits, bool(sufficient), name, found.description, size, confidence)
+    strays = halves[..., -1].any() or found.law.shares[..., -1].any()
+    if strays and population.example.dtype.kind == "f":
+        raise SamplingError("The statistic was NaN. It must be a number at every position.")
+    name = "a learned score" if found.trained else name
+    curves = _curves(halves, found, sufficient, 1 - confidence)
+    return TVCurve(*curves, sufficient, name, found.description, population.size, confidence)
 
 
-def _population(kernel: Any, start: Any, size: int, seed: int) -> tuple[Population, Any]:
-    """The chains, and one position's shapes. A walk is tuned on other chains, from the same start."""
-    count = size if isinstance(start, PerChain) else 1
-    bound, resolved, example = prepare(kernel, start, count)
-    if isinstance(resolved, PerChain):
-        resolved = PerChain(in_random_order(resolved.positions, seed))
-    population = Population(bound, resolved, size, seed)
-    return population.tuned(), example
+def _renamed(shuffle: Shuffle, start: Any) -> Any:
+    """Naming the cards anew changes no distance, so any one deck may as well be in order."""
+    if start is None or callable(start) or isinstance(start, PerChain):
+        return start
+    first_position(shuffle, start)
+    return None
 
 
-def _is_shuffle_statistic(statistic: Any, kernel: Any) -> bool:
-    return (
-        isinstance(statistic, StateObservable)
-        and type(statistic.model) in UNIFORM_LAWS
-        and statistic.on_state is type(statistic.model).measure
-        and cards_of(statistic.model) == cards_of(kernel)
-    )
+def _shuffle_behind(statistic: Any, kernel: Any) -> Shuffle | None:
+    """The shuffle whose own statistic this is, if the kernel shuffles a deck of its size."""
+    model = statistic.model if isinstance(statistic, StateObservable) else None
+    if isinstance(model, Shuffle) and statistic.on_state is type(model).measure:
+        return model if model.cards == cards_of(kernel) else None
+    return None
 
 
-def _example_value(population: Population, example: Any) -> np.ndarray:
-    """Zeros (component, 1) of the statistic's type."""
-    kernel = population.kernel
-    shapes = value_shapes(kernel, observer(kernel, example, population.statistic), example)
-    return components(jax.tree.map(lambda x: np.zeros((*x.shape, 1), x.dtype), shapes))
+def _project(
+    model: Any, chains: Population, statistic: Any, sample: Any, steps: int, bins: int | None
+) -> Projection:
+    """A histogram where one is asked for or can be filled, and otherwise a learned score."""
+    draws = stationary_draws(model, chains, steps, sample)
+    is_real_vector = len(chains.example) > 1 and chains.example.dtype.kind == "f"
+    if statistic == "learn" or (is_real_vector and not bins and statistic != "state"):
+        return learn(chains, draws, steps)
+    try:
+        if chains.statistic is None and (cards := cards_of(model)):
+            band.require_dense(np.ones(1), chains.size, math.factorial(min(cards, 150)))
+        if sample is None and (states := every_state(model)):
+            return projection.from_states(*states, chains, bins)
+        return projection.from_draws(draws, chains.size, bins)
+    except LimitError:
+        if statistic is not None or bins or isinstance(model, FiniteChain):
+            raise
+    return learn(chains, draws, steps)
 
 
-def _project(model, population, value, law, sample, draws, bins) -> Projection:
-    if law is not None:
-        found = projection.from_law(law, value, population.size, bins)
-        return found._replace(separates_states=False)
-    if population.statistic is None and cards_of(model):
-        decks = math.exp(min(math.lgamma(cards_of(model) + 1), 690))
-        band.require_dense(np.ones(1), population.size, decks)
-    states = every_state(model) if sample is None else None
-    if states is None:
-        return projection.from_draws(draws, population.size, bins)
-    return projection.from_states(states, population.statistic, population.size, bins)
-
-
-def _limits(halves, guide, found, sufficient, is_stationary, risk):
+def _curves(
+    halves: np.ndarray, found: Projection, sufficient: bool, risk: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The estimate, its two limits and the noise floor, from counts (t, half, cell)."""
     everyone, law = Frequencies.of(halves.sum(axis=1)), found.law
+    even, odd = map(Frequencies.of, halves.swapaxes(0, 1))
+    guide, tested = (found.trained, everyone) if found.trained else (even, odd)
     risk /= len(halves) * (2 if sufficient else 1)
-    guide, tested = (guide, everyone) if guide else map(Frequencies.of, halves.swapaxes(0, 1))
     estimate = band.plug_in(everyone, law)
     lower = band.lower_limit(tested, law, guide.shares > found.guide.shares, risk)
     upper = band.upper_limit(everyone, law, risk) if sufficient else np.ones_like(estimate)
-    lower = np.maximum.accumulate(lower[::-1])[::-1] / (1 if is_stationary else 2)
+    if not found.is_stationary:
+        lower /= 2  # ‖P_t − P_T‖ ≤ d(t) + d(T) ≤ 2d(t).
+    # A chain's distance never rises, so a limit at one step also bounds its neighbours.
+    lower, upper = np.maximum.accumulate(lower[::-1])[::-1], np.minimum.accumulate(upper)
     floor = band.noise_floor(law.shares, 1 / (1 / everyone.size + 1 / law.size))
-    upper = np.maximum(np.minimum.accumulate(upper), estimate)
-    return estimate, np.minimum(lower, estimate), upper, floor + np.zeros_like(estimate)
+    floor = np.full_like(estimate, floor)
+    return estimate, np.minimum(lower, estimate), np.maximum(upper, estimate), floor

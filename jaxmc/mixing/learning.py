@@ -5,45 +5,42 @@ import numpy as np
 
 from jaxmc.engine.progress import Progress
 from jaxmc.mixing.band import Frequencies
-from jaxmc.mixing.classifier import LearnedCells, Learner
+from jaxmc.mixing.classifier import BINS, LearnedCells, Learner
 from jaxmc.mixing.population import Population, Purpose, present
-from jaxmc.mixing.projection import Projection, counts_of
-from jaxmc.mixing.stationarity import GUIDE_DRAWS, Draws
+from jaxmc.mixing.projection import Projection, counts_of, require_dense
+from jaxmc.mixing.stationarity import Draws, guide_count
 
 MOST_KNOTS = 16
-# The training sets hold at most this many numbers.
-_MOST_NUMBERS = 2**23
 
 
-def learn(chains: Population, draws: Draws, steps: int, d: int) -> tuple[Projection, Frequencies]:
-    """The projection, and the training chains' histograms (t, cell). A position has d numbers."""
-    size = min(GUIDE_DRAWS, max(_MOST_NUMBERS // d, 256))
-    stationary = draws.guide.replace(size=min(size, draws.guide.size)).values()
-    pupils = chains.replace(size=size, purpose=Purpose.TRAINING)
-    knots = _knots(steps)
+def learn(chains: Population, draws: Draws, steps: int) -> Projection:
+    """Bins of a score that is trained afresh at some of the steps, and kept until the next."""
+    require_dense(np.full(BINS, 1 / BINS), chains.size, draws)
+    size, knots = guide_count(chains), _knots(steps)
+    stationary = (draws.guide if draws.is_given else draws.guide.replace(size=size)).values()
+    pupils = chains.replace(size=size, wave=size, purpose=Purpose.TRAINING)
     learner, scorers = Learner(stationary, chains.seed), []
     with Progress("Learning a statistic", len(knots)) as progress:
-        batch, _ = next(pupils.waves(size))
-        for knot in knots:
-            batch.advance(knot - batch.step)
-            scorers.append(learner.fit(present(batch)))
-            progress.update(len(scorers))
+        for batch, _ in pupils.waves():
+            for knot in knots:
+                batch.advance(knot - batch.step)
+                scorers.append(learner.fit(present(batch)))
+                progress.update(len(scorers))
     # Padding keeps the shapes, and so the compiled programs, the same for any number of steps.
     places = np.minimum(np.arange(MOST_KNOTS), len(knots) - 1)
     stacked = jax.tree.map(lambda *parts: np.stack(parts)[places], *scorers)
-    cells = jax.device_put(LearnedCells(learner.encoding, np.array(knots)[places], stacked))
+    cells = LearnedCells(learner.encoding, np.array(knots)[places], stacked)
+    latest = np.searchsorted(knots, np.arange(steps + 1), "right") - 1
 
-    def stationary_law(parts: list[np.ndarray]) -> Frequencies:
-        counts = np.sum(parts, axis=0)
-        return Frequencies.of(counts[np.searchsorted(knots, np.arange(steps + 1), "right") - 1])
+    def counts(values: np.ndarray) -> np.ndarray:
+        return np.array([counts_of(cells, values, knot) for knot in knots])[latest]
 
-    def at_knots(values: np.ndarray) -> np.ndarray:
-        return np.array([counts_of(cells, values, knot) for knot in knots])
-
-    tested = [at_knots(present(wave)[:, : len(real)]) for wave, real in draws.test.waves(size)]
-    laws = stationary_law(tested), stationary_law([at_knots(stationary)])
-    guide = Frequencies.of(pupils.counts(cells, steps).sum(axis=1))
-    return Projection(cells, *laws, draws.description), guide
+    waves = draws.test.replace(wave=size).waves()
+    tested = np.asarray(sum(counts(present(batch)[:, : len(real)]) for batch, real in waves))
+    return Projection(
+        cells, Frequencies.of(tested), Frequencies.of(counts(stationary)), draws.description,
+        draws.is_stationary, trained=Frequencies.of(pupils.counts(cells, steps).sum(axis=1)),
+    )  # fmt: skip
 
 
 def _knots(steps: int) -> list[int]:

@@ -10,17 +10,22 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxmc.engine import hosts, memory
+from jaxmc import checks
+from jaxmc.engine import hosts, memory, plan, starts
 from jaxmc.engine.chains import Chains, Chunk
-from jaxmc.engine.launch import launch
+from jaxmc.engine.compiler import program
+from jaxmc.engine.launch import MOST_CHAINS, launch
+from jaxmc.engine.observer import observer, value_shapes
 from jaxmc.engine.progress import Progress
 from jaxmc.engine.starts import PerChain
 from jaxmc.engine.warmup import untuned
-from jaxmc.kernels.base import Kernel
-from jaxmc.reducers.histogram import Cells, Histogram, components
+from jaxmc.errors import LimitError
+from jaxmc.kernels.base import Kernel, as_kernel
+from jaxmc.reducers.histogram import Cells, Histogram, components, count_rows
 
-MOST_IN_WAVE = 2**16
+MOST_IN_WAVE, _WAVE_BYTES = 2**16, 2**25
 _TUNING_CHAINS = 1024
+_counter = program(static_argnames="rows")(count_rows)
 
 
 class Purpose(enum.Enum):
@@ -35,44 +40,57 @@ class Purpose(enum.Enum):
 
 @dataclasses.dataclass(frozen=True)
 class Population:
-    """`size` chains, whose time starts `burn` steps after `start`, seen through `statistic`."""
+    """`size` chains, whose time starts `burn` steps after `start`, seen through `statistic`.
+
+    `example` is zeros (component, 1) of the statistic's type, and `wave` chains run at once.
+    """
 
     kernel: Kernel
     start: Any
     size: int
     seed: int
+    statistic: Any
+    example: np.ndarray
+    wave: int
     purpose: Purpose = Purpose.CURVE
-    statistic: Any = None
     burn: int = 0
+
+    @classmethod
+    def of(cls, kernel: Any, start: Any, chains: int, seed: int, statistic: Any) -> "Population":
+        """From a user's arguments. Other chains tune a walk, since a warm-up leaves the start."""
+        kernel, size = as_kernel(kernel), checks.whole("chains", chains, 2)
+        if size > MOST_CHAINS // 2:
+            raise LimitError(f"A curve is limited to 2³¹ chains; got {size:,}.")
+        seed, (start, position) = checks.whole("seed", seed), starts.resolve(kernel, start, size)
+        if isinstance(start, PerChain):
+            start = PerChain(in_random_order(start.positions, seed))
+        kernel = kernel.bind(position)
+        shapes = value_shapes(kernel, observer(kernel, position, statistic), position)
+        example = components(jax.tree.map(lambda x: np.zeros((*x.shape, 1), x.dtype), shapes))
+        wave = min(max(_WAVE_BYTES // plan.size(position), 64), MOST_IN_WAVE)
+        population = cls(kernel, start, size, seed, statistic, example, wave)
+        if untuned(kernel):
+            scouts = population.replace(size=_TUNING_CHAINS, purpose=Purpose.TUNING)
+            return population.replace(kernel=next(scouts.waves())[0].kernel)
+        return population
 
     def replace(self, **changes: Any) -> "Population":
         return dataclasses.replace(self, **changes)
 
-    def tuned(self) -> "Population":
-        """With a scale for each walk. Other chains find it, since a warm-up leaves the start."""
-        if not untuned(self.kernel):
-            return self
-        scouts = self.replace(size=_TUNING_CHAINS, purpose=Purpose.TUNING)
-        return self.replace(kernel=next(scouts.waves(_TUNING_CHAINS))[0].kernel)
-
-    def waves(self, most: int | None = None) -> Iterator[tuple[Chains, range]]:
+    def waves(self) -> Iterator[tuple[Chains, range]]:
         """Batches of one size, so that one program serves all, and each one's real chains."""
-        width = math.ceil(self.size / math.ceil(self.size / (most or MOST_IN_WAVE)))
-        for first in range(0, self.size, width):
-            start = self.start
-            if isinstance(start, PerChain):
-                rows = functools.partial(
-                    np.take, indices=range(first, first + width), axis=0, mode="wrap"
-                )
-                start = PerChain(jax.tree.map(rows, start.positions))
-            chains = launch(
-                self.kernel, start, chains=width, seed=self.seed, first_chain=first,
-                purpose=self.purpose.value,
-            )  # fmt: skip
-            chains.advance(self.burn)
-            chains.observe(self.statistic)
-            yield chains, range(first, min(first + width, self.size))
-            chains.audit()
+        width = math.ceil(self.size / math.ceil(self.size / self.wave))
+        with Progress("Running the reference", self.size * self.burn) as progress:
+            for first in range(0, self.size, width):
+                chains = launch(
+                    self.kernel, self._starts(first, width), chains=width, seed=self.seed,
+                    first_chain=first, purpose=self.purpose.value,
+                )  # fmt: skip
+                for _ in chains.rounds(self.burn):
+                    progress.update(first * self.burn + width * chains.step)
+                chains.observe(self.statistic)
+                yield chains, range(first, min(first + width, self.size))
+                chains.audit()
 
     def values(self) -> np.ndarray:
         """The statistic at time 0, as (component, chain)."""
@@ -80,21 +98,26 @@ class Population:
 
     def counts(self, cells: Cells, steps: int) -> np.ndarray:
         """(t, half, cell) for t = 0..steps. The halves are the even and the odd chains."""
-        memory.require(
-            96 * (steps + 1) * cells.size,
-            f"Histograms of {cells.size:,} cells at {steps + 1:,} steps",
-            "Use fewer steps, or a statistic with fewer values.",
-        )
+        require_room(cells.size, steps)
+        cells = jax.device_put(cells)
         first, later = Histogram(cells, 1), Histogram(cells, steps + 1)
         with Progress("Counting", self.size * steps) as progress:
             for chains, real in self.waves():
-                first.add(present(chains)[None], range(1), real)
-                consume = functools.partial(_count_chunk, later, real)
+                counter = _counter(chains.layout.target)
+                first.add(present(chains)[None], range(1), real, counter)
+                consume = functools.partial(_count_chunk, later, real, counter)
                 for _ in chains.rounds(steps, 1, consume=consume):
                     progress.update(real.start * steps + len(real) * (chains.step - self.burn))
+        # Every process saw all the chains at time 0, and only its own ones later.
         counts = hosts.join(later.counts[..., None]).sum(axis=-1)
         counts[0] = first.counts[0]
         return counts
+
+    def _starts(self, first: int, width: int) -> Any:
+        if not isinstance(self.start, PerChain):
+            return self.start
+        rows = np.arange(first, first + width)
+        return PerChain(jax.tree.map(lambda x: x[rows % len(x)], self.start.positions))
 
 
 def present(chains: Chains) -> np.ndarray:
@@ -108,6 +131,14 @@ def in_random_order(positions: Any, seed: int) -> Any:
     return jax.tree.map(lambda x: x[order], positions)
 
 
-def _count_chunk(histogram: Histogram, real: range, chunk: Chunk) -> None:
+def require_room(cells: int, steps: int) -> None:
+    memory.require(
+        96 * (steps + 1) * cells,
+        f"Histograms at {steps + 1:,} steps",
+        "Use fewer steps, or a statistic with fewer values.",
+    )
+
+
+def _count_chunk(histogram: Histogram, real: range, counter: Any, chunk: Chunk) -> None:
     steps = range(chunk.first + 1, chunk.first + 1 + chunk.count)
-    histogram.add(chunk.values, steps, real[chunk.chains.start : chunk.chains.stop])
+    histogram.add(chunk.values, steps, real[chunk.chains.start : chunk.chains.stop], counter)

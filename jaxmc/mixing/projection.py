@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from jaxmc.engine.starts import PerChain
 from jaxmc.errors import InputError
 from jaxmc.finite.states import as_law
 from jaxmc.mixing import band
 from jaxmc.mixing.band import Frequencies
+from jaxmc.mixing.population import Population
 from jaxmc.mixing.stationarity import Draws
-from jaxmc.reducers.histogram import Cells, Integers, Intervals, Listed, components
+from jaxmc.reducers.histogram import Cells, Integers, Intervals, Listed
 
 # Integers get a cell each, used or not, while that wastes no more than this factor.
 _SPARE_CELLS = 16
@@ -20,13 +22,22 @@ _TAIL = 1e-12
 
 
 class Projection(NamedTuple):
-    """`guide` is the stationary law for choosing sets, and `law` for testing them."""
+    """`guide` is the stationary law for choosing sets of cells, and `law` for testing them.
+
+    `trained` is the histograms (t, cell) of the chains that a learned score was fitted to.
+    """
 
     cells: Cells
     law: Frequencies
     guide: Frequencies
     description: str = "its exact law"
+    is_stationary: bool = True
     separates_states: bool = False
+    trained: Frequencies | None = None
+
+    @property
+    def separates_values(self) -> bool:
+        return isinstance(self.cells, Integers | Listed)
 
 
 def from_law(law: Any, example: np.ndarray, chains: int, bins: int | None) -> Projection:
@@ -36,7 +47,6 @@ def from_law(law: Any, example: np.ndarray, chains: int, bins: int | None) -> Pr
             f"law describes one number, but the statistic has {len(example)}. Give a statistic "
             "that returns one number, or stationary positions as `sample`."
         )
-    discrete = not hasattr(law, "pdf")
     if example.dtype.kind == "f" and not hasattr(law, "ppf"):
         raise InputError(
             "law lists the probabilities of the integers 0, 1, ..., but the statistic is real. "
@@ -44,51 +54,53 @@ def from_law(law: Any, example: np.ndarray, chains: int, bins: int | None) -> Pr
         )
     if not hasattr(law, "ppf"):
         shares = as_law("law", law)
-        return _from_values(np.arange(len(shares), dtype=np.int32)[None], shares, chains, bins)
-    if discrete and not bins and example.dtype.kind != "f":
+        return _from_values(np.arange(len(shares), dtype=np.int32)[None], shares, chains, bins)[0]
+    if hasattr(law, "pmf") and not bins and example.dtype.kind != "f":
         values = np.arange(law.ppf(_TAIL), min(law.isf(_TAIL), law.ppf(_TAIL) + 2**22) + 1)
         shares = law.pmf(values)
         cells: Cells = Integers(int(values[0]), len(values) + 1)
         return _exact(cells, np.append(shares, max(1 - shares.sum(), 0)), chains)
-    levels = np.linspace(0, 1, (bins or usual_bins(chains)) + 1)[1:-1]
+    levels = np.linspace(0, 1, (bins or _usual_bins(chains)) + 1)[1:-1]
     # The law is read at the edges as the device holds them.
     edges = np.unique(law.ppf(levels).astype(jax.dtypes.canonicalize_dtype(float)))
     return _exact(Intervals(edges), np.diff([0, *law.cdf(edges.astype(float)), 1, 1]), chains)
 
 
 def from_states(
-    states: tuple[np.ndarray, np.ndarray], statistic: Any, chains: int, bins: int | None
+    positions: np.ndarray, shares: np.ndarray, chains: Population, bins: int | None
 ) -> Projection:
-    """From every position and its probability."""
-    positions, shares = states
-    values = positions if statistic is None else jax.vmap(statistic)(positions)
-    values = components(jax.tree.map(lambda x: np.moveaxis(np.asarray(x), 0, -1), values))
-    values = values.astype(jax.dtypes.canonicalize_dtype(values.dtype))
-    return _from_values(values, shares, chains, bins)
+    """From every position (state, ...) and its probability."""
+    values = chains.replace(start=PerChain(positions), size=len(positions)).values()
+    found, cell = _from_values(values, shares, chains.size, bins)
+    return found._replace(separates_states=len(np.unique(cell)) == len(cell))
 
 
 def from_draws(draws: Draws, chains: int, bins: int | None) -> Projection:
     """Cells that suit the guiding draws, filled by the others."""
-    guide, least = draws.guide, min(chains, draws.test.size)
-    values = guide.values()
-    cells = _cells(values, np.ones(guide.size), least, bins)
-    seen = counts_of(cells, values)
+
+    def survey(size: int) -> tuple[Cells, np.ndarray]:
+        values = draws.guide.replace(size=size).values()
+        cells = _cells(values, np.ones(size), min(chains, draws.test.size), bins)
+        return cells, counts_of(cells, values)
+
+    cells, seen = survey(size := draws.guide.size)
     # Chao's (1984) lower estimate of the number of values, seen or not.
-    once, twice = (int(np.sum(seen == times)) for times in (1, 2))
-    unseen = 0 if isinstance(cells, Intervals) else once * (once - 1) / (2 * twice + 2)
-    kinds = np.count_nonzero(seen)
-    what = "chains" if least == chains else "stationary draws"
-    band.require_dense(seen / guide.size, least, 1 + unseen / kinds, what)
-    wanted = min(math.ceil(8 * (kinds + unseen)), chains)
-    if once > guide.size / 100 and wanted > guide.size and callable(guide.start):
-        values = guide.replace(size=wanted).values()
-        cells = _cells(values, np.ones(wanted), least, bins)
-        seen = counts_of(cells, values)
+    once, twice = (0 if isinstance(cells, Intervals) else np.sum(seen == n) for n in (1, 2))
+    kinds = np.count_nonzero(seen) + once * (once - 1) / (2 * twice + 2)
+    require_dense(seen / size, chains, draws, kinds / np.count_nonzero(seen))
+    # The share of values seen once estimates the probability of those not seen (Good 1953).
+    if once > size / 100 and size < (wanted := min(int(8 * kinds), chains)) and not draws.is_given:
+        cells, seen = survey(wanted)
     law = Frequencies.of(draws.test.counts(cells, 0)[0].sum(axis=0))
-    return Projection(cells, law, Frequencies.of(seen), draws.description)
+    return Projection(cells, law, Frequencies.of(seen), draws.description, draws.is_stationary)
 
 
-def usual_bins(chains: int) -> int:
+def require_dense(law: np.ndarray, chains: int, draws: Draws, repeats: float = 1) -> None:
+    band.require_dense(law, chains, repeats)
+    band.require_dense(law, draws.test.size, repeats, "stationary draws")
+
+
+def _usual_bins(chains: int) -> int:
     """Enough to lose little of the distance, and few enough to keep the noise floor low."""
     return min(2 ** round(1 + math.log2(chains) / 3), 256, max(chains // 16, 2))
 
@@ -102,11 +114,11 @@ _cell_of = jax.jit(lambda cells, values, step: cells(values, step))
 
 def _from_values(
     values: np.ndarray, shares: np.ndarray, chains: int, bins: int | None
-) -> Projection:
+) -> tuple[Projection, np.ndarray]:
+    """From values (component, state) and their probabilities. Also gives each one's cell."""
     cells = _cells(values, shares, chains, bins)
     cell = np.asarray(_cell_of(cells, values, 0))
-    found = _exact(cells, np.bincount(cell, shares, cells.size), chains)
-    return found._replace(separates_states=len(np.unique(cell)) == len(cell))
+    return _exact(cells, np.bincount(cell, shares, cells.size), chains), cell
 
 
 def _exact(cells: Cells, shares: np.ndarray, chains: int) -> Projection:
@@ -121,7 +133,7 @@ def _cells(values: np.ndarray, weights: np.ndarray, chains: int, bins: int | Non
                 f"Only one number can be binned, and the statistic has {len(values)}. Return one "
                 'number or a vector of integers, or use statistic="learn".'
             )
-        return Intervals(_edges(values[0], weights, bins or usual_bins(chains)))
+        return Intervals(_edges(values[0], weights, bins or _usual_bins(chains)))
     low, span = int(values.min()), int(values.max()) - int(values.min()) + 1
     listed = Listed.of(values)
     if len(values) == 1 and span <= _SPARE_CELLS * listed.size and low + span < 2**31:

@@ -14,40 +14,41 @@ from jaxmc.errors import InputError
 from jaxmc.finite import FiniteChain
 from jaxmc.kernels.base import Kernel
 from jaxmc.kernels.combinators import Combination
-from jaxmc.mixing import shuffle_laws
 from jaxmc.mixing.population import Population, Purpose, in_random_order
 from jaxmc.models.autoregressive import AR1
-from jaxmc.models.riffling import Riffle
-from jaxmc.models.shuffles import RandomTransposition, Shuffle, TopToRandom
+from jaxmc.models.shuffles import Shuffle
 
-GUIDE_DRAWS = 2**15
 LATER = 4
-_MOST_LISTED_CARDS = 9
-UNIFORM_LAWS = {
-    Riffle: shuffle_laws.riffle_uniform_law,
-    TopToRandom: shuffle_laws.top_to_random_uniform_law,
-    RandomTransposition: shuffle_laws.transposition_uniform_law,
-}
+_MOST_LISTED_CARDS, _MOST_LISTED_STATES = 9, 1024
+# Guiding draws are held in memory, so these bound how many there are, and the numbers in them.
+_MOST_GUIDES, _MOST_NUMBERS = 2**15, 2**23
 
 
 class Draws(NamedTuple):
-    """Independent draws in two parts: `guide` makes every choice, and `test` is then counted."""
+    """Independent draws in two parts: `guide` makes every choice, and `test` is then counted.
+
+    If `is_given`, they are the user's positions, and there are no more.
+    """
 
     description: str
     guide: Population
     test: Population
     is_stationary: bool = True
+    is_given: bool = False
 
 
 def every_state(model: Any) -> tuple[np.ndarray, np.ndarray] | None:
     """All positions (state, ...) and their stationary probabilities, where they are known."""
     if isinstance(model, FiniteChain):
-        return np.arange(model.size), model.stationary
-    cards = cards_of(model)
-    if not 0 < cards <= _MOST_LISTED_CARDS:
-        return None
-    decks = np.array(list(itertools.permutations(range(cards))), np.int32)
-    return decks, np.full(len(decks), 1 / len(decks))
+        return np.arange(model.size, dtype=np.int32), model.stationary
+    if 0 < cards_of(model) <= _MOST_LISTED_CARDS:
+        decks = np.array(list(itertools.permutations(range(cards_of(model)))), np.int32)
+        return decks, np.full(len(decks), 1 / len(decks))
+    if getattr(model, "state_count", math.inf) <= _MOST_LISTED_STATES:
+        chain = FiniteChain.from_kernel(model)
+        if chain.size == model.state_count and chain.is_irreducible:
+            return np.array(chain.labels.tolist()), chain.stationary
+    return None
 
 
 def cards_of(kernel: Any) -> int:
@@ -57,26 +58,32 @@ def cards_of(kernel: Any) -> int:
     return kernel.cards if isinstance(kernel, Shuffle) else 0
 
 
+def guide_count(chains: Population) -> int:
+    """How many draws to spend on making choices."""
+    return max(min(8 * chains.size, _MOST_GUIDES, _MOST_NUMBERS // len(chains.example)), 256)
+
+
 def stationary_draws(model: Any, chains: Population, steps: int, sample: Any) -> Draws:
     """From the user's `sample`, from the model's known law, or from the chains at a later step."""
-    guide, test = chains.replace(purpose=Purpose.GUIDE), chains.replace(purpose=Purpose.TEST)
+    guide = chains.replace(purpose=Purpose.GUIDE, size=guide_count(chains))
+    test = chains.replace(purpose=Purpose.TEST)
     if sample is None:
         sample = _sampler(model, chains)
     if sample is None:
         late = LATER * max(steps, 1)
-        size = chains.size if isinstance(chains.start, PerChain) else GUIDE_DRAWS
-        guide = guide.replace(size=min(chains.size, size), burn=late)
+        guide = guide.replace(size=min(chains.size, guide.size), burn=late)
         return Draws(f"other chains at step {late:,}", guide, test.replace(burn=late), False)
     if callable(sample):
-        guide = guide.replace(start=sample, size=GUIDE_DRAWS)
-        test = test.replace(start=sample, size=max(chains.size, 2 * GUIDE_DRAWS))
+        guide = guide.replace(start=sample)
+        test = test.replace(start=sample, size=max(chains.size, 2 * guide.size))
     else:
         positions, size = _positions(chains.kernel, sample)
-        positions, cut = in_random_order(positions, chains.seed), min(size // 4, GUIDE_DRAWS)
+        positions, cut = in_random_order(positions, chains.seed), min(size // 4, guide.size)
         first, rest = (jax.tree.map(lambda x, s=s: x[s], positions) for s in np.s_[:cut, cut:])
         guide = guide.replace(start=PerChain(first), size=cut)
         test = test.replace(start=PerChain(rest), size=size - cut)
-    return Draws(f"{test.size:,} stationary draws", guide, test)
+    _require_like(chains, guide)
+    return Draws(f"{test.size:,} stationary draws", guide, test, is_given=not callable(sample))
 
 
 def _sampler(model: Any, chains: Population) -> Any:
@@ -85,18 +92,30 @@ def _sampler(model: Any, chains: Population) -> Any:
     if cards_of(model):
         return functools.partial(jax.random.permutation, x=cards_of(model))
     if isinstance(model, AR1):
-        example = starts.resolve(model, chains.start, chains.size)[1]
-        return functools.partial(jax.random.normal, shape=example.shape)
+        return functools.partial(jax.random.normal, shape=_position(chains).shape)
     return None
 
 
 def _positions(kernel: Kernel, sample: Any) -> tuple[Any, int]:
     positions = sample.positions if isinstance(sample, PerChain) else sample
     first = positions if isinstance(positions, list) else next(iter(jax.tree.leaves(positions)), 0)
-    size = math.prod(np.shape(first)[:1])
+    size = len(first) if hasattr(first, "__len__") and getattr(first, "ndim", 1) else 0
     if size < 16:
         raise InputError(
             "sample must be a function of a key, or at least 16 independent stationary positions "
             f"shaped (draw, ...), such as run.final; got {size}."
         )
     return starts.resolve(kernel, PerChain(positions), size)[0].positions, size
+
+
+def _require_like(chains: Population, draws: Population) -> None:
+    ours, theirs = (jax.tree.map(np.shape, _position(each)) for each in (chains, draws))
+    if ours != theirs:
+        raise InputError(
+            f"A position has shape {ours}, but each draw in sample has shape {theirs}. Give "
+            "positions shaped (draw, ...), such as run.final."
+        )
+
+
+def _position(chains: Population) -> Any:
+    return starts.resolve(chains.kernel, chains.start, chains.size)[1]

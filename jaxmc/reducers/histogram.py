@@ -1,8 +1,8 @@
 """How many chains are in each cell at each step, counted on the device."""
 
 import dataclasses
-import functools
 import threading
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import jax
@@ -88,24 +88,24 @@ class Histogram:
         self.counts = np.zeros((steps, 2, cells.size), np.int64)
         self._lock = threading.Lock()
 
-    def add(self, values: Any, steps: range, chains: range) -> None:
-        """Count `values`, a pytree of (row, ..., column), whose first rows and columns are real."""
+    def add(self, values: Any, steps: range, chains: range, counter: Callable[..., Array]) -> None:
+        """Count `values`, a pytree of (row, ..., column), whose first rows and columns are real.
+
+        `counter` is `count_rows`, jitted.
+        """
         rows, *_, width = jax.tree.leaves(values)[0].shape
         at_once = min(rows, max(_MOST_COUNTS // min(self.cells.size, width), 1))
         for row in range(0, len(steps), at_once):
             part = steps[row : row + at_once]
             plan = np.array([row, part.start, len(part), chains.start % 2, len(chains)], np.int32)
-            found = np.asarray(_count(at_once, self.cells, values, plan))[: len(part)]
+            found = np.asarray(counter(at_once, self.cells, values, plan))[: len(part)]
             totals = self.counts[part.start : part.stop].reshape(len(part), -1)
             with self._lock:
                 if _is_dense(self.cells, width):
                     totals += found
                 else:
-                    slots = (
-                        found[:, : len(chains)]
-                        + np.arange(0, totals.size, totals.shape[1])[:, None]
-                    )
-                    np.add.at(totals.ravel(), slots.ravel(), 1)
+                    row_starts = np.arange(0, totals.size, totals.shape[1])[:, None]
+                    np.add.at(totals.ravel(), (found[:, : len(chains)] + row_starts).ravel(), 1)
 
 
 def components(values: Any) -> Any:
@@ -119,8 +119,8 @@ def _is_dense(cells: Cells, width: int) -> bool:
     return cells.size <= width
 
 
-@functools.partial(jax.jit, static_argnames="rows")
-def _count(rows: int, cells: Cells, values: Any, plan: Array) -> Array:
+def count_rows(rows: int, cells: Cells, values: Any, plan: Array) -> Array:
+    """For each row, the counts (half, cell) flattened or, if they are sparse, each chain's slot."""
     first_row, first_step, count, parity, real = plan
     width = jax.tree.leaves(values)[0].shape[-1]
     column, dense = lax.iota(np.int32, width), _is_dense(cells, width)
@@ -129,15 +129,11 @@ def _count(rows: int, cells: Cells, values: Any, plan: Array) -> Array:
         row = components(jax.tree.map(lambda x: x[first_row + i], values))
         slot = cells(row, first_step + i).astype(np.int32) + (column + parity & 1) * cells.size
         if dense:
-            slot = (
-                jnp.zeros(2 * cells.size, np.int32)
-                .at[slot]
-                .add(
-                    (column < real).astype(np.int32),
-                    mode="promise_in_bounds",
-                    wrap_negative_indices=False,
-                )
-            )
+            # Columns that only fill up the block go to a slot past the others.
+            places = jnp.zeros(2 * cells.size + 1, np.int32).at[
+                jnp.where(column < real, slot, 2 * cells.size)
+            ]
+            slot = places.add(1, mode="promise_in_bounds", wrap_negative_indices=False)[:-1]
         return lax.dynamic_update_index_in_dim(found, slot, i, 0)
 
     empty = jnp.zeros((rows, 2 * cells.size if dense else width), np.int32)

@@ -126,8 +126,8 @@ def _affordable_steps(cells: list[Design]) -> np.ndarray:
     steps = [cell.replicates * cell.steps for cell in cells]
     if sum(steps) > MOST_STEPS or max(cell.k for cell in cells) > _MOST_K:
         raise LimitError(
-            f"This would take {sum(steps):.1e} steps, with k up to {max(c.k for c in cells):,}; the "
-            f"limits are {MOST_STEPS:.0e} and {_MOST_K:,}. Use the paired design, a looser "
+            f"This would take {sum(steps):.1e} steps, with k up to {max(c.k for c in cells):,}; "
+            f"the limits are {MOST_STEPS:.0e} and {_MOST_K:,}. Use the paired design, a looser "
             "precision, or a smaller rho, theta or k."
         )
     return np.array(steps)

@@ -57,7 +57,7 @@ class Verification(Result):
             del columns["rho"]
         notes = [
             f"The formula {'agrees' if self.passed else 'is rejected'}: {self.agrees.sum()} of "
-            f"{len(self.k)} predictions lie in their intervals, after {self.steps.sum():.3g} steps.",
+            f"{len(self.k)} predictions lie in their intervals ({self.steps.sum():.3g} steps).",
             f"The intervals are within ±{self.precision:.2%}, and hold all at once with "
             f"{100 * self.confidence:g}% confidence.",
         ]
