@@ -6,15 +6,16 @@ import math
 import numpy as np
 
 from jaxmc import thinning
+from jaxmc.engine.progress import Progress
 from jaxmc.estimation.clock import Clock
 from jaxmc.estimation.pilot import Pilot, Stage, aperiodic
 from jaxmc.estimation.settling import Sample
 from jaxmc.thinning.cost import Costs
 
-MOST_COMPONENTS = 6  # Fitted for each function: they span the range of τ.
-CLOSER = 6
-VAGUE = 2.0  # The ratio of the ends of the gain's interval, past which a closer look is taken.
-TIME_SHARE = 0.2
+MOST_COMPONENTS = 6  # Fitted for each function. They span its range of τ.
+VAGUE = 2.0  # Past this ratio between the ends of the gain's interval, look again.
+CLOSER = 8  # The next look has draws this much closer, and at most this many times as many.
+TIME_SHARE = 0.75  # Of the time left after the warm-up: the run keeps about this much.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,52 +30,49 @@ class Choice:
 
 def choose(pilot: Pilot, stage: Stage, costs: Costs, clock: Clock) -> Choice:
     """Ask `advise`. Where the draws are too far apart to tell, take closer ones and ask again."""
-    thetas = costs.own + costs.shared
+    thetas, taus = costs.own + costs.shared, _taus(stage)
     advice = [_advise(*each, stage.spacing) for each in zip(stage.samples, thetas, strict=True)]
-    closer: Stage | None = stage
-    while closer and closer.spacing > 1 and not all(map(_is_clear, advice)):
-        spacing = aperiodic(closer.spacing // CLOSER) if closer.spacing > 11 else 1
-        draws = max(math.ceil(3 * _taus(closer).max() / spacing), stage.draws)
-        closer = pilot.stage(
-            min(draws, 8 * stage.draws, pilot.most_draws), spacing, TIME_SHARE * clock.left
-        )
-        for index, sample in enumerate(closer.samples if closer else ()):
-            if not _is_clear(advice[index]):
-                new = _advise(sample, thetas[index], spacing)
-                advice[index] = (
-                    new if _vagueness(new) < _vagueness(advice[index]) else advice[index]
-                )
+    spacing, reserve, look = stage.spacing, TIME_SHARE * clock.left, stage
+    while spacing > 1 and clock.left >= reserve:
+        if not (unsure := [i for i, each in enumerate(advice) if _is_unsure(each, spacing)]):
+            break
+        spacing = aperiodic(spacing / CLOSER)
+        draws = min(math.ceil(2 * _taus(look).max() / spacing), CLOSER * pilot.draws)
+        with Progress("Choosing k", None) as progress:
+            look = pilot.stage(min(max(draws, stage.draws), pilot.most_draws), spacing, progress)
+        if any(sample.fault for sample in look.samples):
+            break
+        for index in unsure:
+            closer = _advise(look.samples[index], thetas[index], spacing)
+            if _vagueness(closer) <= max(_vagueness(advice[index]), VAGUE):
+                advice[index] = closer
     if not all(each.common_k for each in advice):
-        return _safest(stage, thetas)
-    taus = np.array([np.nanmax(each.tau) for each in advice])
+        # The k that is best in the worst case for this τ, and the gain that is then certain.
+        k = thinning.safest_k(thetas.sum(), tau=taus.min())
+        gain = float(thinning.bounds(k, thetas.sum(), tau=taus.min())[0])
+        return Choice(np.full(len(taus), k), taus, gain, fitted=False)
     best = thinning.schedule(costs.own, acf=advice, shared=costs.shared, nested=True)
-    return Choice(np.array(best.k), taus, best.gain, True)
+    taus = np.array([np.nanmax(each.tau) for each in advice])
+    return Choice(np.array(best.k), taus, best.gain, fitted=True)
 
 
-def _advise(sample: Sample, theta: float, spacing: int) -> thinning.Advice:
-    order = np.argsort(sample.summary.ess)
+def _advise(sample: Sample, theta: float, spacing: int) -> "thinning.Advice":
+    order = np.argsort(sample.ess)
     ranks = np.unique(np.linspace(0, len(order) - 1, MOST_COMPONENTS).round().astype(int))
     return thinning.advise(sample.draws[..., order[ranks]], theta, thin=spacing)
 
 
-def _vagueness(advice: thinning.Advice) -> float:
-    """The median over components. Infinite where no k is advised."""
+def _is_unsure(advice: "thinning.Advice", spacing: int) -> bool:
+    """A k below the spacing of the draws rests on lags that they do not have."""
+    return bool(advice.theta) and (_vagueness(advice) > VAGUE or (advice.common_k or 0) < spacing)
+
+
+def _vagueness(advice: "thinning.Advice") -> float:
+    """The median over components. It is infinite where no k is advised."""
     return float(np.median(np.where(advice.k > 0, advice.gain_upper / advice.gain_lower, np.inf)))
 
 
-def _is_clear(advice: thinning.Advice) -> bool:
-    return _vagueness(advice) < VAGUE
-
-
 def _taus(stage: Stage) -> np.ndarray:
-    """Each function's steps for one effective draw, in its slowest component."""
-    ess = [np.nan_to_num(sample.summary.ess, nan=np.inf).min() for sample in stage.samples]
-    return np.maximum(stage.steps * len(stage.samples[0].draws) / np.array(ess), 1)
-
-
-def _safest(stage: Stage, thetas: np.ndarray) -> Choice:
-    """The k that is best in the worst case for the measured τ, and the gain that is then sure."""
-    taus, theta = _taus(stage), float(thetas.sum())
-    k = thinning.safest_k(theta, tau=taus.min())
-    gain = float(thinning.bounds(k, theta, tau=taus.min())[0])
-    return Choice(np.full(len(taus), k), taus, gain, False)
+    """The steps for one effective draw of each function's slowest component."""
+    each = [stage.steps * len(sample.draws) / sample.ess.min() for sample in stage.samples]
+    return np.maximum(each, 1)

@@ -1,6 +1,7 @@
 """The run itself: fresh draws at the chosen k, until the time is up or the error is reached."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -8,117 +9,124 @@ from jaxmc import stats
 from jaxmc.engine.chains import Chains
 from jaxmc.engine.progress import Progress
 from jaxmc.engine.recording import Recording
-from jaxmc.errors import ConvergenceError, LimitError, SamplingError
+from jaxmc.errors import LimitError, SamplingError
+from jaxmc.estimation import settling
 from jaxmc.estimation.clock import Clock
 from jaxmc.estimation.observables import Observables
 from jaxmc.estimation.pilot import Stage
-from jaxmc.estimation.settling import constant
 from jaxmc.thinning.cost import strides
 
 # However loose the target, a run has this much, so that mean ± 1.96 mcse covers 95% of the time.
 LEAST_DRAWS, LEAST_ESS, LEAST_EVENTS = 4, 1000, 100
-# A run that the clock cuts short may have this share of it.
-HURRIED = 0.2
+HURRIED = 0.2  # A run that the clock cuts short needs this share of it.
 MARGIN = 1.05
+MOST_DOUBLINGS = 6  # To dilute a few outlying values.
 MOST_WORK = 1e14
 
 
 class Measurement:
-    """Streams function m at every k[m]-th step. Lengths are in steps, for one chain."""
+    """Streams function m at every k[m]-th step. Lengths are in steps of one chain.
+
+    Afterwards `summaries` has an entry for each observed array, `usable` flags the components
+    that have an error bar, and `fault` is None if those can be trusted.
+    """
+
+    summaries: list[stats.Summary]
+    usable: list[np.ndarray]
+    fault: settling.Objection | None
 
     def __init__(
         self, chains: Chains, observables: Observables, k: np.ndarray, stage: Stage
     ) -> None:
-        self._chains, self._observables, self._k, self._stage = chains.copy(), observables, k, stage
-        functions = chains.observer.functions
+        self.chains, self._observables, self._k, self._stage = chains.copy(), observables, k, stage
         if len(k) > 1:
-            self._chains.observe(functions, strides(functions, k // k.min()))
-        self._recording = Recording(self._chains, chains.step, int(k.min()))
-        self.summaries: list[stats.Summary] = []
-
-    @property
-    def chains(self) -> Chains:
-        return self._chains
+            functions = chains.observer.functions
+            self.chains.observe(functions, strides(functions, k // k.min()))
+        self._recording = Recording(self.chains, chains.step, int(k.min()))
 
     @property
     def steps(self) -> int:
-        return self._chains.step - self._recording.origin
+        return self.chains.step - self._recording.origin
 
     def until_error(self, targets: list[np.ndarray]) -> None:
-        """Plan the length from the pilot, so that the draws' own luck hardly decides the stop."""
-        stage = self._stage
-        pairs = zip(stage.samples, targets, strict=True)
-        excess = max((sample.summary.mcse / goal[sample.varies]).max() for sample, goal in pairs)
-        # The pilot's draws may be further apart than the run's, and so overstate the length.
-        steps = stage.steps * excess**2 * min(1, self._k.min() / stage.spacing) ** 0.5
-        steps = max(steps, self._least_steps())
+        """Lengths are planned in a few long legs, so the draws' luck hardly decides the stop."""
+        stage, doublings = self._stage, 0
+        excess = max(
+            (sample.mcse / target[sample.usable]).max() ** 2 * min(k / stage.spacing, 1)
+            for sample, target, k in zip(stage.samples, targets, self._k, strict=True)
+        )
+        steps = max(stage.steps * excess / 2, self._least_steps())
         while True:
-            if steps * len(self._chains) > MOST_WORK:
+            if steps * len(self.chains) > MOST_WORK:
                 raise LimitError(
-                    f"That mcse needs about {steps * len(self._chains):.1g} steps, and the limit "
-                    f"is {MOST_WORK:g}. Ask for a larger error, or give `seconds`."
+                    f"That mcse needs more than the limit of {MOST_WORK:g} steps in all. Ask for a "
+                    "larger error, or give `seconds`."
                 )
             with Progress("Sampling", steps) as progress:
-                self._run_to(steps, progress)
+                for _ in self._rounds(steps):
+                    progress.update(self.steps)
             self._summarise()
-            errors = self._observables.flat([summary.mcse for summary in self.summaries])
-            pairs = zip(errors, targets, strict=True)
-            excess = max(np.nan_to_num(error / goal).max() for error, goal in pairs)
-            if excess <= 1 or self.problem():
+            if self.fault and self.fault.sparse and doublings < MOST_DOUBLINGS:
+                steps, doublings = 2 * self.steps, doublings + 1
+            elif self.fault or (excess := self._excess(targets)) <= 1:
                 return
-            steps = self.steps * excess**2 * MARGIN
+            else:
+                steps = self.steps * excess * MARGIN
 
     def until_time(self, clock: Clock) -> None:
-        """Each leg takes half of the time that is left, so a misjudged speed does no harm."""
+        """A leg takes part of the time that is left, so that a misjudged speed does no harm."""
         leg, total = float(self._k.max()), clock.left
         with Progress("Sampling", total) as progress:
-            while leg >= self._k.max():
-                before, left = self.steps, clock.left
-                self._run_to(before + leg, None)
-                speed, left = (self.steps - before) / (left - clock.left), clock.left
-                progress.update(total - left)
-                last = left < total / 16
-                leg = min(speed * left * (0.7 if last else 0.5), 256 * self.steps)
-                if left < total / 50:
-                    break
-        if self.steps < max(HURRIED * self._least_steps(), self._k.max() * self._least_draws):
-            raise ConvergenceError(
-                f"{clock.seconds:g} seconds were too few: the warm-up converged, but left too "
-                "little time for an error bar. Give more seconds, or use fewer chains."
-            )
+            while leg >= self._k.max() and clock.left > total / 50:
+                before, began = self.steps, clock.used
+                for _ in self._rounds(before + leg):
+                    progress.update(total - clock.left)
+                    if clock.left < 0:
+                        break
+                speed = (self.steps - before) / clock.since(began)
+                leg = min(0.7 * speed * clock.left, 256 * self.steps)
+        if self.steps < HURRIED * self._least_steps():
+            raise clock.too_short("The warm-up converged, but left no time for an error bar.")
         self._summarise()
-
-    def problem(self) -> str | None:
-        """Why some error bar cannot be trusted. A constant beside varying values needs none."""
-        for index, summaries in enumerate(self._observables.grouped(self.summaries)):
-            flat = all(constant(summary).all() for summary in summaries)
-            for summary in summaries:
-                if flat or (np.isnan(summary.mcse) & ~constant(summary)).any():
-                    return self._observables.label(index, " ".join(summary.problems))
-        return None
-
-    @property
-    def _least_draws(self) -> int:
-        return LEAST_DRAWS if len(self._chains) < 32 else 1
 
     def _least_steps(self) -> float:
         stage = self._stage
         shares = [
-            max(LEAST_ESS / sample.summary.ess.min(), LEAST_EVENTS / sample.events)
+            max(LEAST_ESS / sample.ess.min(), LEAST_EVENTS / sample.events.min())
             * max(stage.spacing, k)
             for sample, k in zip(stage.samples, self._k, strict=True)
         ]
         return max(stage.draws * max(shares), LEAST_DRAWS * self._k.max())
 
-    def _run_to(self, steps: float, progress: Progress | None) -> None:
-        longest, thin = int(self._k.max()), self._recording.thin
-        for _ in self._recording.rounds(math.ceil(steps / longest) * longest // thin):
-            if progress:
-                progress.update(self.steps)
+    def _rounds(self, steps: float) -> Iterator[None]:
+        longest = int(self._k.max())
+        return self._recording.rounds(math.ceil(steps / longest) * longest // self._recording.thin)
+
+    def _excess(self, targets: list[np.ndarray]) -> float:
+        """The largest ratio of a variance to its target."""
+        errors = [
+            np.where(ok, s.mcse, 0) for s, ok in zip(self.summaries, self.usable, strict=True)
+        ]
+        pairs = zip(self._observables.flat(errors), targets, strict=True)
+        return max((error / target).max() for error, target in pairs) ** 2
 
     def _summarise(self) -> None:
-        self.summaries = self._recording.streamed["moments"].finish(self._recording.draws)
-        for index, summaries in enumerate(self._observables.grouped(self.summaries)):
-            for summary in summaries:
-                if not np.isfinite(summary.mean).all():
-                    raise SamplingError(self._observables.label(index, " ".join(summary.problems)))
+        observables, draws = self._observables, self._recording.draws
+        moments = self._recording.merged()["moments"]
+        self.summaries, self.usable, self.fault = moments.finish(draws), [], None
+        for reducer, sums, summary in zip(
+            moments.reducers, moments.carries or (), self.summaries, strict=True
+        ):
+            full = max(draws // reducer.every // reducer.length, 1)
+            means = sums.origin + sums.batches[:full] / reducer.length
+            events = settling.events(np.moveaxis(means.reshape(full, -1, len(self.chains)), 2, 0))
+            frequent = events.reshape(np.shape(summary.mean)) >= settling.LEAST_EVENTS
+            self.usable.append(np.isfinite(summary.mcse) & frequent)
+        groups = zip(
+            observables.grouped(self.summaries), observables.flat(self.usable), strict=True
+        )
+        for index, (summaries, usable) in enumerate(groups):
+            if fault := settling.fault_of(summaries, usable):
+                self.fault = fault._replace(sentence=observables.label(index, fault.sentence))
+                if not all(np.isfinite(summary.mean).all() for summary in summaries):
+                    raise SamplingError(f"{self.fault.sentence} Make `observe` finite everywhere.")

@@ -1,12 +1,12 @@
 """The warm-up: stages of doubling length, until one shows that the start is forgotten."""
 
 import dataclasses
+import itertools
 import math
 
 import jax
 import numpy as np
 
-from jaxmc.engine import plan
 from jaxmc.engine.chains import Chains
 from jaxmc.engine.periodicity import hidden_period
 from jaxmc.engine.progress import Progress
@@ -17,26 +17,23 @@ from jaxmc.estimation.observables import Observables
 from jaxmc.estimation.settling import WANDERING, Objection, Sample, wandering
 from jaxmc.kernels.rounding import flatten
 
-DRAWS_EACH, DRAWS_IN_ALL, MOST_BYTES = 24, 2**12, 2**26
-# Without a deadline the warm-up gives up here: steps for each chain, and for all together.
-MOST_STEPS, MOST_WORK = 2**24, 2**32
-# A fault that more steps seldom cure gets this share of those limits.
+DRAWS_EACH, DRAWS_IN_ALL, MOST_VALUES = 24, 2**12, 2**24
+# With no deadline the warm-up gives up after this many steps of all chains, or of each.
+MOST_WORK, STEP_LIMITS = 2**32, (2**16, 2**24)
+# A fault that more steps seldom cure gets this share of the limit.
 LASTING_SHARE = 2**-6
 
-_FROZEN = "No proposal was accepted, so the chains are stuck. Use smaller moves."
-_UNJUDGED = "The first stage of the warm-up did not finish."
+_FROZEN = Objection("No proposal is accepted, so the chains are stuck: try smaller moves.", True)
+_UNJUDGED = Objection("The warm-up had not finished its first stage.")
 
 
 @dataclasses.dataclass(frozen=True)
 class Stage:
-    """A `Sample` of each function, from draws `spacing` steps apart."""
+    """A `Sample` of each function, from `draws` draws `spacing` steps apart."""
 
+    draws: int
     spacing: int
     samples: list[Sample]
-
-    @property
-    def draws(self) -> int:
-        return self.samples[0].draws.shape[1]
 
     @property
     def steps(self) -> int:
@@ -48,53 +45,46 @@ class Pilot:
 
     def __init__(self, chains: Chains, observables: Observables, clock: Clock) -> None:
         self._chains, self._observables, self._clock = chains, observables, clock
+        self._objection = _UNJUDGED
         self.draws = max(DRAWS_EACH, DRAWS_IN_ALL // len(chains))
-        fitting = MOST_BYTES // (len(chains) * plan.size(chains.value_shapes))
-        self.most_draws = max(fitting, self.draws)
+        values = len(chains) * sum(x.size for x in jax.tree.leaves(chains.value_shapes))
+        self.most_draws = max(MOST_VALUES // values, self.draws)
 
-    def converge(self, spacing: float) -> Stage:
-        """The first stage against which nothing can be said."""
-        chains, draws, objection = self._chains, self.draws, None
-        spacing, coordinates = aperiodic(spacing), self._coordinates()
+    def converge(self, spacing: float, theta: float) -> Stage:
+        """The first stage against which nothing can be said. A draw costs about `theta` steps."""
+        chains, draws, spacing = self._chains, self.draws, aperiodic(spacing)
+        coordinates = self._coordinates()
         with Progress("Converging", None) as progress:
-            while True:
-                accepted = chains.tally.accepted
-                stage = self.stage(draws, spacing, self._clock.left, progress)
-                if stage is None:
-                    raise self._out_of_time(objection)
-                if objection is None:
+            for number in itertools.count():
+                accepted, before = chains.tally.accepted, coordinates
+                stage, coordinates = self.stage(draws, spacing, progress), self._coordinates()
+                if not number:
                     self._refuse_period()
-                before, coordinates = coordinates, self._coordinates()
                 if chains.tally.accepted == accepted:
-                    objection = Objection(_FROZEN, lasting=True)
-                elif not (objection := self._objection(stage, before, coordinates)):
-                    chains.audit()
-                    return stage
-                self._give_up_if_hopeless(objection)
-                if objection.sparse and 2 * draws <= self.most_draws:
+                    objection: Objection | None = _FROZEN
+                elif wandering(before, coordinates):
+                    objection = WANDERING
+                else:
+                    objection = self._first_objection(stage)
+                if not objection:
+                    break
+                # Values that never vary may need more steps or more draws, so both get a turn.
+                sparse = objection.sparse and (not objection.lasting or number % 2)
+                if sparse and spacing >= theta and 2 * draws <= self.most_draws:
                     draws *= 2
                 else:
                     spacing = aperiodic(2 * spacing)
+                self._objection = objection
+                self._give_up_if_hopeless(draws)
+        chains.audit()
+        return stage
 
-    def stage(
-        self, draws: int, spacing: int, seconds: float, progress: Progress | None = None
-    ) -> Stage | None:
-        """The next draws, or None if they would take more than `seconds`."""
-        chains, clock, store = self._chains, self._clock, Store(self._chains, draws)
-        origin, began = chains.step, clock.used
-
-        def within_time(stop: int) -> int:
-            if seconds == math.inf or chains.step == origin:
-                return stop if seconds == math.inf else min(stop, origin + spacing)
-            spent = clock.used - began
-            return min(stop, origin + 1 + int((chains.step - origin) * seconds / spent))
-
-        steps = draws * spacing
-        for _ in chains.rounds(steps, spacing, consume=store.write, before=within_time):
-            if progress:
-                progress.update(chains.step)
-            if seconds < math.inf and clock.used - began > seconds:
-                return None
+    def stage(self, draws: int, spacing: int, progress: Progress) -> Stage:
+        chains, store = self._chains, Store(self._chains, draws)
+        for _ in chains.rounds(draws * spacing, spacing, consume=store.write):
+            progress.update(chains.step)
+            if self._clock.left < 0:
+                raise self._clock.too_short(self._state())
         store.fill_to(draws)
         flat = self._observables.flat(jax.tree.leaves(by_chain(store.arrays)), 2)
         for index, values in enumerate(flat):
@@ -104,16 +94,13 @@ class Pilot:
                     f"{self._observables.label(index, sentence)} Its mean is undefined: make it "
                     "return a number at every position that the chains can reach."
                 )
-        return Stage(spacing, list(map(Sample.of, flat)))
+        return Stage(draws, spacing, list(map(Sample.of, flat)))
 
-    def _objection(self, stage: Stage, before: np.ndarray, after: np.ndarray) -> Objection | None:
-        found = [(index, sample.objection()) for index, sample in enumerate(stage.samples)]
-        for index, objection in found:
-            if objection:
-                return objection._replace(
-                    sentence=self._observables.label(index, objection.sentence)
-                )
-        return Objection(WANDERING) if wandering(before, after) else None
+    def _first_objection(self, stage: Stage) -> Objection | None:
+        for index, sample in enumerate(stage.samples):
+            if found := sample.objection():
+                return found._replace(sentence=self._observables.label(index, found.sentence))
+        return None
 
     def _coordinates(self) -> np.ndarray:
         """Real coordinates only: labels, such as a magnet's sign, may never be forgotten."""
@@ -129,28 +116,23 @@ class Pilot:
                 "Wrap the kernel in mc.lazy."
             )
 
-    def _give_up_if_hopeless(self, objection: Objection) -> None:
-        chains = self._chains
-        limit = min(MOST_STEPS, max(MOST_WORK // len(chains), 2**16))
-        limit *= LASTING_SHARE if objection.lasting else 1
+    def _give_up_if_hopeless(self, draws: int) -> None:
+        chains, objection = self._chains, self._objection
+        limit = np.clip(MOST_WORK / len(chains), *STEP_LIMITS)
+        if objection.lasting or (objection.sparse and 2 * draws > self.most_draws):
+            limit *= LASTING_SHARE
         if self._clock.seconds is None and chains.step >= limit:
-            chains.audit()  # Rounding may be the cause.
             raise ConvergenceError(
-                f"The warm-up gave up after {chains.step:,} steps of {len(chains)} chains. "
-                f"{objection.sentence} To wait longer, give `seconds` in place of `mcse`."
+                f"The warm-up gave up. {self._state()} Use a kernel that mixes faster or, to wait "
+                "longer, give `seconds` in place of `mcse`."
             )
 
-    def _out_of_time(self, objection: Objection | None) -> ConvergenceError:
+    def _state(self) -> str:
         chains = self._chains
-        chains.audit()
-        return ConvergenceError(
-            f"{self._clock.seconds:g} seconds were too few to converge: {len(chains)} chains took "
-            f"{chains.step:,} steps. {objection.sentence if objection else _UNJUDGED} "
-            "Give more seconds, or use fewer chains, which get further in the same time."
-        )
+        chains.audit()  # Rounding may be the cause, and then float64 gets its turn.
+        return f"{len(chains)} chains took {chains.step:,} steps. {self._objection.sentence}"
 
 
 def aperiodic(spacing: float) -> int:
     """The next spacing that cannot hide a period of 2, 3 or 5."""
-    whole = max(int(spacing), 1)
-    return next(n for n in range(whole, whole + 7) if math.gcd(n, 30) == 1)
+    return next(n for n in itertools.count(max(int(spacing), 1)) if math.gcd(n, 30) == 1)

@@ -7,7 +7,12 @@ import jax
 import numpy as np
 
 from jaxmc.display import Result, Table
-from jaxmc.estimation.observables import names
+from jaxmc.estimation.choice import Choice
+from jaxmc.estimation.measuring import Measurement
+from jaxmc.estimation.observables import Observables, names
+from jaxmc.thinning.cost import Costs
+
+_UNUSABLE = "A component that is constant, or ruled by a few rare values, has no error bar."
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
@@ -38,11 +43,11 @@ class Estimate(Result):
         rows = [
             [
                 f"{name}{list(index) or ''}",
-                plus_minus(mean[index], mcse[index]),
-                f"{ess[index]:.3g}",
+                _plus_minus(mean[index], mcse[index]),
+                f"{ess[index]:,.0f}",
                 k,
-                f"{theta:.3g}",
-                f"{tau:.3g}",
+                float(f"{theta:.3g}"),
+                float(f"{tau:.3g}"),
             ]
             for name, mean, mcse, ess, k, theta, tau in zip(names(self.mean), *columns, strict=True)
             for index in np.ndindex(np.shape(mean))
@@ -53,10 +58,50 @@ class Estimate(Result):
         return Table(title, ("", "mean ± mcse", "ess", "k", "theta", "tau"), rows, self.reasons)
 
 
-def plus_minus(mean: float, error: float) -> str:
+def report(
+    run: Measurement,
+    observables: Observables,
+    choice: Choice,
+    costs: Costs,
+    measured: bool,
+    seconds: float,
+) -> Estimate:
+    pairs = list(zip(run.summaries, run.usable, strict=True))
+    mean = observables.like_values([summary.mean for summary in run.summaries])
+    mcse = observables.like_values([np.where(ok, s.mcse, np.nan)[()] for s, ok in pairs])
+    ess = observables.like_values([np.where(ok, s.ess, np.nan)[()] for s, ok in pairs])
+    k, theta, tau = (
+        observables.tree.unflatten(x.tolist())
+        for x in (choice.k, costs.own + costs.shared, choice.tau)
+    )
+    burn = run.chains.step - run.steps
+    reasons = [
+        f"The warm-up took {burn:,} steps, until no drift and no memory of the start showed.",
+        f"A draw costs theta steps ({'measured' if measured else 'given'}), and tau steps give one "
+        "independent draw.",
+        _verdict(choice),
+    ]
+    if not all(ok.all() for ok in run.usable):
+        reasons.append(_UNUSABLE)
+    return Estimate(
+        mean, mcse, ess, k, theta, tau, choice.gain,
+        len(run.chains), burn, run.steps, seconds, tuple(reasons),
+    )  # fmt: skip
+
+
+def _verdict(choice: Choice) -> str:
+    chosen = f"k = {choice.k[0]} is" if len(choice.k) == 1 else "these k are"
+    if not choice.fitted:
+        return f"The pilot could not tell the shape of the correlation, so {chosen} the safest."
+    if choice.k.max() == 1:
+        return "So thinning would not pay."
+    return f"So {chosen} best: {choice.gain:.3g} times as efficient as k = 1."
+
+
+def _plus_minus(mean: float, error: float) -> str:
     """The mean, to the second digit of its error."""
     if not error > 0:
-        return f"{mean:.6g} (constant)"
+        return f"{mean:.6g} ± nan"
     places = 1 - int(np.floor(np.log10(error)))
     if 0 <= places <= 9:
         return f"{mean:.{places}f} ± {error:.{places}f}"

@@ -3,69 +3,100 @@
 import dataclasses
 import math
 from statistics import NormalDist
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from jaxmc import stats
+from jaxmc.stats import faults
 from jaxmc.stats.batches import batch, block_sums
 from jaxmc.stats.drift import drifts
 
-# A stage spans this many τ of every chain. A bias that it is too noisy to show at its start has
-# then shrunk a hundredfold by its end.
+# A stage holds this many effective draws of every chain. A bias that it is too noisy to show at
+# its start has then shrunk a hundredfold by its end.
 ESS_EACH = 3
 LEAST_ESS = 300
 LEAST_EVENTS = 20
 FALSE_ALARM = 1e-3  # One only makes the warm-up longer.
-# A correlation this small between a stage's ends is let pass, however many chains can show it.
+# A correlation this small between a stage's ends passes, however many chains can show it.
 HARMLESS_MEMORY = 0.05
-
-SHORT = "Not converged: the chains are still short beside their correlation time."
-MEMORY = "Not converged: each chain keeps to a level of its own, as in separate modes."
-RARE = "A few rare values carry most of the variance, so the error bar cannot be trusted."
-WANDERING = "Not converged: the positions still drift, or spread out, from their start."
+_UNITS = 256  # Means of chains, or of parts of chains, in which a kurtosis is measured.
 
 
 class Objection(NamedTuple):
-    """`lasting` if more steps seldom cure it. `sparse` if more draws may."""
+    """`lasting` if more steps seldom cure it, and `sparse` if more draws may."""
 
     sentence: str
     lasting: bool = False
     sparse: bool = False
 
 
+CONSTANT = Objection(
+    "The values never vary: the chains are stuck, or miss a rare event.", True, True
+)
+RARE = Objection(
+    "A few rare values carry most of the variance, which may be infinite.", False, True
+)
+SHORT = Objection("Not converged: the chains are still short beside their correlation time.")
+MEMORY = Objection("Not converged: each chain keeps to a level of its own, as in separate modes.")
+WANDERING = Objection("Not converged: the positions still drift, or spread, from their start.")
+
+
 @dataclasses.dataclass(frozen=True)
 class Sample:
-    """One function's `draws` (chain, draw, component), with the components that vary alone."""
+    """One function's `draws` (chain, draw, component), of the `usable` components alone.
+
+    The others are constant, or vary too rarely for an error bar.
+    """
 
     draws: np.ndarray
-    varies: np.ndarray
-    summary: stats.Summary
-    events: float
+    usable: np.ndarray
+    mcse: np.ndarray
+    ess: np.ndarray
+    events: np.ndarray
+    fault: Objection | None
 
     @classmethod
-    def of(cls, draws: np.ndarray) -> "Sample":
+    def of(cls, draws: np.ndarray) -> Self:
         summary = stats.summarise(draws)
-        varies = ~constant(summary)
-        if varies.any() and not varies.all():
-            draws = draws[..., varies]
-            summary = stats.summarise(draws)
-        return cls(draws, varies, summary, _events(draws, summary) if summary.converged else 0)
+        count = events(draws)
+        usable = np.isfinite(summary.mcse) & (count >= LEAST_EVENTS)
+        columns = (x[usable] for x in (summary.mcse, summary.ess, count))
+        kept = draws if usable.all() else draws[..., usable]
+        return cls(kept, usable, *columns, fault_of([summary], usable))
 
     def objection(self) -> Objection | None:
-        if self.summary.problems:
-            sentence = " ".join(self.summary.problems)
-            passing = "drift" in sentence or "too short" in sentence
-            return Objection(sentence, not passing, not self.varies.any())
-        if self.events < LEAST_EVENTS:
-            return Objection(RARE, sparse=True)
-        if self.summary.ess.min() < max(ESS_EACH * len(self.draws), LEAST_ESS):
-            return Objection(SHORT)
-        return Objection(MEMORY, lasting=False) if _remembers(self.draws) else None
+        if self.fault:
+            return self.fault
+        if self.ess.min() < max(ESS_EACH * len(self.draws), LEAST_ESS):
+            return SHORT
+        return MEMORY if _remembers(self.draws) else None
 
 
-def constant(summary: stats.Summary) -> np.ndarray:
-    return summary.sd <= 4 * np.finfo(float).eps * np.abs(summary.mean)
+def fault_of(summaries: list[stats.Summary], usable: np.ndarray) -> Objection | None:
+    """What is wrong with one function's values. Some components may be unusable, but not all."""
+    for summary in summaries:
+        for problem in summary.problems:
+            if not problem.endswith(faults.CONSTANT):
+                cause = problem.partition(". ")[0]  # The remedy that follows is for `mc.sample`.
+                return Objection(
+                    f"{cause}.", not problem.endswith((faults.DRIFT, faults.TOO_SHORT))
+                )
+    if usable.any():
+        return None
+    return RARE if any(np.isfinite(summary.mcse).any() for summary in summaries) else CONSTANT
+
+
+def events(draws: np.ndarray) -> np.ndarray:
+    """One over the excess kurtosis of each component's mean: how often a rare event occurred."""
+    chains, count, components = draws.shape
+    width = max(count // math.ceil(_UNITS / chains), 1)
+    with np.errstate(all="ignore"):
+        sums = block_sums(np.moveaxis(draws, 2, 0).astype(float), width).reshape(components, -1)
+        sums -= sums.mean(axis=1, keepdims=True)
+        squares = (sums / np.abs(sums).max(axis=1, keepdims=True)) ** 2
+        share = (squares**2).sum(axis=1) / squares.sum(axis=1) ** 2
+    return 1 / np.maximum(share - 3 / sums.shape[1], 1e-9)
 
 
 def wandering(before: np.ndarray, after: np.ndarray) -> bool:
@@ -81,27 +112,13 @@ def wandering(before: np.ndarray, after: np.ndarray) -> bool:
         return bool(drifts(batch(ends, 1), FALSE_ALARM / moved.sum()).any())
 
 
-def _events(draws: np.ndarray, summary: stats.Summary) -> float:
-    """One over the excess kurtosis of the mean: for a rare event, how many times it occurred."""
-    chains, count = draws.shape[:2]
-    width = max(count // math.ceil(256 / chains), 1)
-    squares = (
-        block_sums(np.moveaxis(draws - summary.mean, 1, 2), width) / summary.sd[:, None]
-    ) ** 2
-    share = (squares**2).sum(axis=(0, 2)) / squares.sum(axis=(0, 2)) ** 2
-    return 1 / max(np.nan_to_num(share).max() - 3 / squares[:, 0].size, 1e-9)
-
-
 def _remembers(draws: np.ndarray) -> bool:
     """Whether a chain that is high in the first quarter is still high in the last."""
     chains, count, components = draws.shape
-    early, late = (draws[:, part].mean(axis=1, dtype=float) for part in _ends(count))
-    early, late = early - early.mean(axis=0), late - late.mean(axis=0)
+    ends = draws[:, : count // 4], draws[:, -(count // 4) :]
+    means = np.stack([end.mean(axis=1, dtype=float) for end in ends])
+    early, late = means - means.mean(axis=1, keepdims=True)
     products = early * late
-    chance = NormalDist().inv_cdf(1 - FALSE_ALARM / components) * np.sqrt((products**2).sum(0))
+    chance = NormalDist().inv_cdf(1 - FALSE_ALARM / components) * np.linalg.norm(products, axis=0)
     harmless = HARMLESS_MEMORY * chains * early.std(axis=0) * late.std(axis=0)
     return bool((products.sum(axis=0) > np.maximum(chance, harmless)).any())
-
-
-def _ends(count: int) -> tuple[slice, slice]:
-    return slice(count // 4), slice(count - count // 4, None)

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -9,7 +10,7 @@ import numpy as np
 
 from jaxmc import checks
 from jaxmc.engine import hosts
-from jaxmc.engine.chains import Chains
+from jaxmc.engine.chains import Chains, Chunk
 from jaxmc.engine.launch import launch
 from jaxmc.engine.precision import in_enough_precision
 from jaxmc.engine.reduction import Reduction
@@ -82,52 +83,65 @@ def measure_costs(chains: Chains, seconds: float, repeats: int = _REPEATS) -> Co
     count = structure(chains.observer.functions).num_leaves
     choices = [1] if count == 1 else [*np.where(np.eye(count), 1, _NEVER), _NEVER]
     span = seconds / (repeats + 2) / (len(choices) + 1)
-    bare, *recorded = (_Stopwatch(chains, every, span) for every in (None, *choices))
+    # One step is nearly all overhead, which a long run does not pay.
+    call, bare, *recorded = watches = [_Stopwatch(chains, x) for x in (None, None, *choices)]
+    for _ in range(3):
+        call.run()
+    step = bare.calibrate(span, call.least)
     for watch in recorded:
-        # Draws at every step would also time the loss of unrolling, which a run at k ≈ θ keeps.
-        watch.space(max(int(watch.best / bare.best / 4), 1), bare.best, span)
-    for _ in range(repeats):
-        for watch in (bare, *recorded):
-            watch.run()
-    thetas = np.array([max(watch.best / bare.best - watch.thin, 0) for watch in recorded])
+        draw = watch.calibrate(span, call.least)
+        # Draws at every step would also time the loss of unrolling, which a real run keeps.
+        thin = 2 ** int(math.log2(max(draw / step / 2, 1)))
+        watch.plan(math.ceil(span / (draw + (thin - 1) * step)), thin)
+    for repeat in range(repeats):
+        if sum(watch.run() for watch in watches) * (repeat + 1) > 2 * seconds and repeat:
+            break
+    step = bare.each(call.least)
+    thetas = np.array([max(watch.each(call.least) / step - watch.thin, 0) for watch in recorded])
     shared = thetas.min() if count > 1 else 0.0
     return Costs(thetas[:count] - shared, float(shared))
 
 
 class _Stopwatch:
-    """`best` is the least time seen for one draw, or for one step if `every` is None."""
+    """Times some draws with these strides, or bare steps if `every` is None."""
 
-    def __init__(self, chains: Chains, every: Any, span: float) -> None:
-        self._chains, self._consume = chains.copy(), None
-        self.thin, self.best, self._count = int(every is not None), math.inf, 1
-        if every is not None:
-            self._record(strides(chains.observer.functions, every))
-        self.run()  # This one may compile.
-        while (seconds := self.run()) < span / 2:
-            self._count = math.ceil(self._count * min(span / seconds, 32))
+    def __init__(self, chains: Chains, every: Any) -> None:
+        self._chains = chains.copy()
+        self._consume = None if every is None else _streaming(self._chains, every)
+        self.plan(1, int(every is not None))
+        self.run()  # It may compile, but only the least time counts.
 
-    def space(self, thin: int, step: float, span: float) -> None:
-        """Go on with `thin` steps between draws."""
-        self._count = math.ceil(span / (self.best + (thin - 1) * step))
-        self.thin, self.best = thin, math.inf
-        self.run()
+    def plan(self, count: int, thin: int) -> None:
+        self._count, self.thin, self.least = count, thin, math.inf
+
+    def calibrate(self, span: float, overhead: float) -> float:
+        """Lengthen the run until it takes about `span`, and return `each`."""
+        span = max(span, overhead)
+        while (seconds := self.run()) - overhead < span / 2:
+            self.plan(math.ceil(self._count * span / max(seconds - overhead, span / 32)), self.thin)
+        return self.each(overhead)
+
+    def each(self, overhead: float) -> float:
+        """The seconds for one draw with its steps, or for one bare step."""
+        return max(self.least - overhead, self.least / 4) / self._count
 
     def run(self) -> float:
         steps, began = self._count * max(self.thin, 1), time.perf_counter()
         for _ in self._chains.rounds(steps, self.thin, consume=self._consume):
             pass
         seconds = max(hosts.collect(time.perf_counter() - began))
-        self.best = min(self.best, seconds / self._count)
+        self.least = min(self.least, seconds)
         return seconds
 
-    def _record(self, every: Any) -> None:
-        chains = self._chains
-        if every is not None:
-            chains.observe(chains.observer.functions, every)
-        shapes = chains.value_shapes
-        each = jax.tree.leaves(jax.tree.broadcast(1 if every is None else every, shapes))
-        reducers = [
-            Moments.planned((*x.shape, len(chains)), _NEVER, stride)
-            for x, stride in zip(jax.tree.leaves(shapes), each, strict=True)
-        ]
-        self._consume = Reduction(chains, reducers).absorb
+
+def _streaming(chains: Chains, every: Any) -> Callable[[Chunk], None]:
+    """Set the chains' strides, and return what a `Recording` would do with their draws."""
+    if (every := strides(chains.observer.functions, every)) is not None:
+        chains.observe(chains.observer.functions, every)
+    shapes = chains.value_shapes
+    each = jax.tree.broadcast(1 if every is None else every, shapes)
+    reducers = [
+        Moments.planned((*x.shape, len(chains)), _NEVER, stride)
+        for x, stride in zip(*map(jax.tree.leaves, (shapes, each)), strict=True)
+    ]
+    return Reduction(chains, reducers).absorb
