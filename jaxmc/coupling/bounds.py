@@ -49,7 +49,9 @@ class UpperBound(Result):
         )
         steps = self.mixing_time()
         reach = "not shown within these steps" if steps is None else f"at most {steps:,}"
-        note = f"Steps to a distance of {THRESHOLD:.3g}: {reach} ({self.confidence:.3g} confidence)."
+        note = (
+            f"Steps to a distance of {THRESHOLD:.3g}: {reach} ({self.confidence:.3g} confidence)."
+        )
         rows = list(zip(range(len(self.bound)), *columns, strict=True))
         return Table(title, ("t", "bound", "mcse", "upper"), rows, [note])
 

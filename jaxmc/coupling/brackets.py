@@ -11,6 +11,7 @@ from jaxmc.coupling.experiment import Experiment
 from jaxmc.display import Result, Table
 from jaxmc.engine.precision import in_enough_precision
 from jaxmc.errors import InputError, LimitError
+from jaxmc.finite import FiniteChain
 from jaxmc.finite.kernel import FiniteKernel
 from jaxmc.mixing.band import THRESHOLD
 from jaxmc.mixing.curve import TVCurve
@@ -18,7 +19,7 @@ from jaxmc.mixing.curve import TVCurve
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
 class Bracket(Result):
-    """The distance to stationarity at t = 0..steps, from `below`, from `above`, and `exact` if known.
+    """The distance at t = 0..steps from `below`, from `above`, and `exact` where it is known.
 
     The two limits hold together, at all steps, with probability `confidence`.
     """
@@ -53,7 +54,9 @@ class Bracket(Result):
         if self.exact is not None:
             far = int(np.sum(self.exact > THRESHOLD))
             rows.append(("exact", far, far if far < len(self.exact) else None))
-        title = f"Steps to a distance of {THRESHOLD:.3g}, with {100 * self.confidence:g}% confidence"
+        title = (
+            f"Steps to a distance of {THRESHOLD:.3g}, with {100 * self.confidence:g}% confidence"
+        )
         return Table(title, ("from", "at least", "at most"), rows, self.below.notes()[:1])
 
 
@@ -88,20 +91,22 @@ def bracket(
     meetings, reach = measure(experiment, lag)
     if steps is None:
         steps = int(np.quantile(meetings.times, 0.99, method="higher")) + 1
+    model = experiment.kernel
+    model = model.chain if isinstance(model, FiniteKernel) else model
     below = mixing.tv_curve(
-        experiment.kernel, start, steps=steps, chains=chains, seed=seed, confidence=each, **options
+        model, start, steps=steps, chains=chains, seed=seed, confidence=each, **options
     )
     above = upper_bound(meetings, steps, reach, each)
-    return Bracket(below, above, _exact(experiment, steps), confidence)
+    return Bracket(below, above, _exact(model, experiment.start, steps), confidence)
 
 
-def _exact(experiment: Experiment, steps: int) -> np.ndarray | None:
-    kernel, start = experiment.kernel, experiment.start
+def _exact(model: Any, start: Any, steps: int) -> np.ndarray | None:
+    """`start` is as the engine holds it: an array if it is one position, with states by number."""
     if not isinstance(start, np.ndarray):
         return None
-    if isinstance(kernel, FiniteKernel):
-        return kernel.chain.tv(steps, kernel.chain.labels[start])
+    if isinstance(model, FiniteChain):
+        start = model.labels[start]
     try:
-        return mixing.exact_tv(kernel, steps, start)
-    except (InputError, LimitError):  # Its states cannot be listed, or are too many.
+        return mixing.exact_tv(model, steps, start)
+    except (InputError, LimitError):  # The states cannot be listed, or are too many.
         return None

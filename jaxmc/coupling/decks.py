@@ -101,4 +101,6 @@ def _pace(kernel: Any, tracker: Tracker) -> float:
     if not isinstance(kernel, Combination):
         return tracker.pace(kernel)
     paces = [_pace(inner, tracker) for inner in kernel.kernels]
-    return np.dot(kernel.weights[: len(paces)], paces) if isinstance(kernel, Mixture) else sum(paces)
+    return (
+        np.dot(kernel.weights[: len(paces)], paces) if isinstance(kernel, Mixture) else sum(paces)
+    )

@@ -8,7 +8,7 @@ from jax import Array, lax
 from scipy import sparse
 
 from jaxmc.batching import settled
-from jaxmc.coupling.pairs import Pair, paired
+from jaxmc.coupling.pairs import Pair, either, paired, pieces
 from jaxmc.finite import FiniteChain
 from jaxmc.finite.kernel import FiniteKernel
 from jaxmc.finite.matrices import as_dense
@@ -17,6 +17,7 @@ from jaxmc.noise import U32, Stream
 
 # The table of a pair has up to the square of this many entries, and must stay in the cache.
 MOST_TABULATED_MOVES = 400
+_EQUAL = ~U32(0)  # No site has this number.
 
 
 class TabulatedPair(Pair):
@@ -62,13 +63,10 @@ class SitePair(Pair):
 
     def apply(self, state: Any, noise: Any) -> tuple[Any, Info]:
         (x, y), ((site, log_uniform), spare) = state, noise
-        unequal = x ^ y
-        up_to_site = settled(unequal[site >> 5]) << (31 - (site & 31))
-        differs = up_to_site >= U32(2**31)
-        other = settled(jnp.where(differs, _previous(unequal, site, up_to_site << 1), site))
+        found = settled(_previous_difference(x, y, site))
         # At the last such site both must try it, and two uniforms let just one of them flip.
-        own = jnp.where(differs, spare, log_uniform)
-        return paired(self.kernel.apply(x, (site, log_uniform)), self.kernel.apply(y, (other, own)))
+        own = either(found == _EQUAL, (site, log_uniform), (found, spare))
+        return paired(self.kernel.apply(x, (site, log_uniform)), self.kernel.apply(y, own))
 
 
 def finite_pair(kernel: FiniteKernel) -> Pair:
@@ -99,9 +97,14 @@ def _optimal_steps(matrix: np.ndarray, bits: int) -> sparse.csr_array:
     return joint + sparse.diags_array((joint.sum(axis=1) == 0).astype(float))
 
 
-def _previous(words: Array, site: Array, before: Array) -> Array:
-    """The last set bit before `site`, going round. `before` has those of its word, at the top."""
-    lasts = 32 * lax.iota(U32, len(words)) + 31 - lax.clz(words)
-    # Offsets to earlier sites wrap round, so the nearest of them is the largest.
-    offset = jnp.where(words != 0, lasts - site, 0).max()
-    return site + jnp.where(before != 0, ~lax.clz(before), offset)
+def _previous_difference(x: Array, y: Array, site: Array) -> Array:
+    """The last site before this one, going round, at which packed lattices differ, if it is one."""
+    own, offset, ends = U32(0), U32(0), 32 * np.arange(len(x), dtype=U32) + U32(31)
+    for a, b, end in zip(pieces(x), pieces(y), pieces(ends), strict=True):
+        own |= jnp.where(end == site | 31, a ^ b, 0).max()
+        # Offsets to earlier sites wrap round, so the nearest of them is the largest.
+        offset = jnp.maximum(offset, jnp.where(a == b, 0, end - site - lax.clz(a ^ b)).max())
+    up_to_site = own << (31 - (site & 31))
+    before = up_to_site << 1
+    previous = site + jnp.where(before == 0, offset, ~lax.clz(before))
+    return jnp.where(up_to_site >> 31, previous, _EQUAL)

@@ -64,10 +64,10 @@ def far_starts(kernel: Kernel, positions: Any, rng: np.random.Generator) -> Any:
 
 
 def _step_by_step(kernel: Kernel) -> Kernel:
+    if isinstance(kernel, DeckPair):
+        return _step_by_step(kernel.kernel)
     if isinstance(kernel, Pair):
-        return Pair(kernel.kernel) if isinstance(kernel, DeckPair) else kernel.replace(
-            kernel=as_kernel(kernel.kernel)
-        )
+        return kernel.replace(kernel=as_kernel(kernel.kernel))
     if isinstance(kernel, Combination):
         # A mixture of pairs is a pair of mixtures whose chains always choose alike.
         return kernel.replace(kernels=tuple(map(_step_by_step, kernel.kernels)))

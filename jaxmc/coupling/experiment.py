@@ -10,11 +10,11 @@ from jaxmc import checks
 from jaxmc.coupling import dispatch
 from jaxmc.coupling.meeting import MET, MOST_STEPS, Timed, meet
 from jaxmc.coupling.pairs import alone
+from jaxmc.engine import memory, plan
 from jaxmc.engine.chains import Chains
-from jaxmc.engine.launch import prepare
 from jaxmc.engine.progress import Progress
-from jaxmc.engine.starts import PerChain
-from jaxmc.engine.warmup import Warmup, with_scales
+from jaxmc.engine.starts import PerChain, resolve
+from jaxmc.engine.warmup import Warmup, untuned, with_scales
 from jaxmc.errors import ConvergenceError, LimitError, StructureError
 from jaxmc.finite.kernel import FiniteKernel
 from jaxmc.kernels.base import Kernel
@@ -42,22 +42,26 @@ class Experiment:
         if (self.most_steps or 0) >= MET:
             raise LimitError(f"most_steps must be below 2³¹; got {most_steps}.")
         pair, self._observe, self._pilots = dispatch.pair(kernel), observe, 0
-        single, self.start, self._example = prepare(alone(pair), start, self.chains)
-        _require_convergence(single)
-        pair = with_scales(pair, self._tune(single)).bind((self._example, self._example))
+        self.start, self._example = resolve(alone(pair), start, self.chains)
+        size = 8 * self.chains * (plan.size(self._example) + 16)
+        memory.require(size, f"{self.chains:,} pairs", "Use fewer chains.")
+        if untuned(pair):
+            pair = with_scales(pair, self._tune(alone(pair).bind(self._example)))
+        pair = pair.bind((self._example, self._example))
         self.kernel, self._timed = alone(pair), Timed(pair)
+        _require_convergence(self.kernel)
 
     def launch(self, lag: int, trial: int = 0, far: bool = False) -> tuple[Chains, Chains]:
         """The first chains after `lag` steps, and their pairs with second chains at step 0."""
         size = min(max(self.chains, _LEAST_PILOT), _MOST_PILOT) if trial else self.chains
-        first, second = (self._begin(size, trial, role) for role in (_FIRST, _SECOND))
+        first = self._begin(size, trial, _FIRST)
+        starts = (self._begin(size, trial, _SECOND) if callable(self.start) else first).positions()
         with Progress("Running ahead by the lag", lag) as progress:
             for _ in first.rounds(lag):
                 progress.update(first.step)
         # Float64 is audited at the end alone: a far start may pass through huge densities.
         if not is_wide():
             first.audit()
-        starts = second.positions()
         if far:
             rng = np.random.default_rng(seed_key(self.seed, _COUPLING, _FAR))
             away = dispatch.far_starts(self.kernel, starts, rng)

@@ -5,6 +5,8 @@ allows. Otherwise the second's noise is the first's, reflected across the plane 
 (Jacob, O'Leary and Atchadé 2020, section 4.1).
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 import jax
@@ -42,35 +44,38 @@ class WalkPair(GaussianPair):
 
     def apply(self, state: Any, noise: Any) -> tuple[Any, Info]:
         walk, (x, y), ((normal, log_uniform), log_coin) = self.kernel, state, noise
-        leaves = zip(jax.tree.leaves(x.position), jax.tree.leaves(y.position), strict=True)
-        gap = jnp.concatenate([(a - b).ravel() for a, b in leaves])
-        if self.whitening.ndim == 1:
-            gap = self.whitening * gap
-        else:
-            gap = jnp.matmul(self.whitening, gap, precision="highest")
-        coincide, reflected = _reflect(normal, gap, log_coin)
-        # Proposing from x with x's noise gives exactly x's proposal, which y's own sum would miss
-        # by a rounding error.
-        origin = Point(either(coincide, x.position, y.position), y.log_density)
+        whiten = jnp.multiply if self.whitening.ndim == 1 else _product
+        origin = _origin(x.position, y.position, partial(whiten, self.whitening), normal, log_coin)
         return paired(
             walk.decide(x, *walk.propose(x, normal), log_uniform),
-            walk.decide(y, *walk.propose(origin, reflected), log_uniform),
+            walk.decide(y, *walk.propose(Point(origin, y.log_density), normal), log_uniform),
         )
 
 
 class AR1Pair(GaussianPair):
     def apply(self, state: Any, noise: Any) -> tuple[Any, Info]:
         chain, (x, y), (normal, log_coin) = self.kernel, state, noise
-        gap = (1 - chain.gap) / chain.spread * (x - y)
-        coincide, reflected = _reflect(normal, gap, log_coin)
-        x, y = chain.apply(x, normal)[0], chain.apply(y, reflected)[0]
-        return (x, jnp.where(coincide, x, y)), Info()
+        whiten = partial(jnp.multiply, (1 - chain.gap) / chain.spread)
+        origin = _origin(x, y, whiten, normal.ravel(), log_coin)
+        return paired(chain.apply(x, normal), chain.apply(origin, normal))
 
 
-def _reflect(normal: Array, gap: Array, log_uniform: Array) -> tuple[Array, Array]:
-    """Whether the two steps end at one point, and the second's noise: the first's if they do."""
-    along, square = jnp.sum(normal * gap), jnp.sum(gap * gap)
-    coincide = log_uniform < -along - square / 2
-    if gap.size == 1:
-        return coincide, jnp.where(coincide, normal, -normal)
-    return coincide, normal - settled(jnp.where(coincide, 0, 2 * along / square)) * gap
+def _origin(
+    x: Any, y: Any, whiten: Callable[[Array], Array], normal: Array, log_coin: Array
+) -> Any:
+    """The point from which x's own noise gives y's step.
+
+    Reflecting the noise only shifts the step along x − y, so shift its origin instead. The two then
+    share one jump, and when the origin is x they end at one point to the last bit.
+    """
+    gaps = jax.tree.map(jnp.subtract, x, y)
+    z = whiten(jnp.concatenate([gap.ravel() for gap in jax.tree.leaves(gaps)]))
+    along, square = jnp.sum(normal * z), jnp.sum(z * z)
+    coincide, shift = log_coin < -along - square / 2, 2 * along / square
+    if z.size > 1:
+        coincide, shift = settled((coincide, shift))
+    return either(coincide, x, jax.tree.map(lambda leaf, gap: leaf - shift * gap, y, gaps))
+
+
+def _product(matrix: Array, vector: Array) -> Array:
+    return jnp.matmul(matrix, settled(vector), precision="highest")

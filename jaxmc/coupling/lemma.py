@@ -75,7 +75,7 @@ def sample_optimal(p: Any, q: Any, *, draws: int, seed: int) -> tuple[np.ndarray
 
 
 def _choose(weights: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
-    """Invert the running sums of `weights` (..., states) at `uniforms` (..., draws), by bisection."""
+    """Bisect the running sums of `weights` (..., states) for `uniforms` (..., draws)."""
     sums = weights.cumsum(axis=-1)
     targets, last = uniforms * sums[..., -1:], sums.shape[-1] - 1
     found = np.zeros(uniforms.shape, np.intp)

@@ -51,7 +51,9 @@ class UnbiasedMean(Result):
         others = map(jax.tree.leaves, (self.mcse, *self.interval()))
         rows = [
             (_name(path, index), mean[index], *(value[index] for value in values))
-            for (path, mean), *values in zip(jax.tree.leaves_with_path(self.mean), *others, strict=True)
+            for (path, mean), *values in zip(
+                jax.tree.leaves_with_path(self.mean), *others, strict=True
+            )
             for index in np.ndindex(mean.shape)
         ]
         title = (
@@ -112,7 +114,7 @@ class _Sums:
         self._arrays = [np.zeros((*leaf.shape, chains)) for leaf in leaves]
 
     def add(self, chunk: Chunk, values: Any, weights: np.ndarray, chains: np.ndarray) -> None:
-        """The batch's first columns are `chains`. Blocks have their own, so threads may call this."""
+        """The batch's first columns are `chains`. Threads may call this at once."""
         own = chains[chunk.chains.start : chunk.chains.stop]
         for array, rows in zip(self._arrays, jax.tree.leaves(values), strict=True):
             rows = np.asarray(rows)[: chunk.count, ..., : len(own)]

@@ -25,6 +25,8 @@ MOST_STEPS, PATIENCE = 10**7, 15.0
 _SIZES = (2, 16, 128, 1024, *(2**power for power in range(12, 33)))
 _SMALL_BATCH, _LEAST_BYTES = 128, 4096
 _LEAST_LEG = 32
+# Making a smaller batch takes about as long as stepping through this much state and noise.
+_REPACKING_BYTES = 2**23
 
 # Moves the chains by so many steps. Their first columns are the pairs with these numbers.
 Advance = Callable[[Chains, int, np.ndarray], None]
@@ -60,11 +62,10 @@ class Timed(Kernel):
 
 
 def meet(pairs: Chains, most_steps: int | None, advance: Advance | None = None) -> np.ndarray:
-    """The steps that each of these Timed pairs takes to meet. Those that have met leave the batch."""
+    """The steps that each Timed pair takes to meet. Those that have met leave the batch."""
     times, waiting = np.zeros(len(pairs), np.int64), np.arange(len(pairs))
     origin, limit, last_met = pairs.step, most_steps or MOST_STEPS, time.monotonic()
-    working = plan.cost(pairs.kernel, pairs.example).working
-    count = len(pairs)
+    cost, count, wasted = plan.cost(pairs.kernel, pairs.example), len(pairs), 0
     with Progress("Waiting for pairs to meet", len(times)) as progress:
         while True:
             clocks = pairs.layout.gather([clock for _, clock in pairs.states])[: len(waiting)]
@@ -75,9 +76,10 @@ def meet(pairs: Chains, most_steps: int | None, advance: Advance | None = None) 
             steps, idle = pairs.step - origin, max(hosts.collect(time.monotonic() - last_met))
             if not count or steps >= limit or (most_steps is None and idle > PATIENCE):
                 break
-            if (size := _batch_size(count, working)) < len(pairs):
-                pairs, waiting = pairs.select(np.resize(apart, size)), waiting[apart]
-            leg = min(_leg(steps), limit - steps)
+            size, leg = _batch_size(count, cost.working), min(_leg(steps), limit - steps)
+            wasted += max(len(pairs) - size, 0) * leg * (cost.working + cost.noise)
+            if wasted > _REPACKING_BYTES:
+                pairs, waiting, wasted = pairs.select(np.resize(apart, size)), waiting[apart], 0
             if advance:
                 advance(pairs, leg, waiting)
             else:
@@ -85,9 +87,9 @@ def meet(pairs: Chains, most_steps: int | None, advance: Advance | None = None) 
     pairs.audit()
     if count:
         raise ConvergenceError(
-            f"{count:,} of {len(times):,} pairs had not met after {steps:,} steps, and leaving them "
-            "out would bias the result. The chain may be periodic (use mc.lazy), reducible, or "
-            "stuck in separate modes. If it is only slow, raise most_steps."
+            f"{count:,} of {len(times):,} pairs had not met after {steps:,} steps, and leaving "
+            "them out would bias the result. The chain may be periodic (use mc.lazy), reducible, "
+            "or stuck in separate modes. If it is only slow, raise most_steps."
         )
     return times
 

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxmc.batching.rules import SHORT_AXIS
 from jaxmc.errors import InputError
 from jaxmc.kernels.base import Info, Kernel
 from jaxmc.noise import Stream
@@ -74,12 +75,22 @@ def alone(kernel: Kernel) -> Kernel:
     def is_pair(part: Any) -> bool:
         return isinstance(part, Pair)
 
-    return jax.tree.map(lambda part: part.kernel if is_pair(part) else part, kernel, is_leaf=is_pair)
+    return jax.tree.map(
+        lambda part: part.kernel if is_pair(part) else part, kernel, is_leaf=is_pair
+    )
 
 
 def equal(x: Any, y: Any) -> Array:
-    leaves = zip(jax.tree.leaves(x), jax.tree.leaves(y), strict=True)
-    return functools.reduce(operator.and_, (jnp.all(a == b) for a, b in leaves))
+    left, right = (jax.tree.leaves(jax.tree.map(pieces, one)) for one in (x, y))
+    return functools.reduce(operator.and_, map(jnp.array_equal, left, right))
+
+
+def pieces(array: Any) -> list[Any]:
+    """A short vector's entries, or else the whole array.
+
+    Work on each entry fuses into one pass, where work on the array is stored before it is reduced.
+    """
+    return list(array) if array.ndim == 1 and len(array) <= SHORT_AXIS else [array]
 
 
 def either(flag: Array, chosen: Any, other: Any) -> Any:

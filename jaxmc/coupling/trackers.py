@@ -46,25 +46,30 @@ class Tracker:
 class Marks(Tracker):
     """For transpositions: the marked cards are in uniform order, and the trace is their set.
 
-    At first, swapping two unmarked cards marks one of them (Matthews 1988). Once half are marked,
-    a card is marked when it swaps with itself or with a marked card (Broder's rule).
+    A card can be marked if it was as likely to stay put as to swap with any one marked card. So
+    card c is marked by (m, c) for a marked m, and by (c, c): this is Broder's rule. Once its twin
+    t = c xor 1 is marked, (t, t) is free to count as staying put, and then (c, m) can count too.
     """
 
     def fresh(self) -> Array:
-        return jnp.zeros(-(-self.cards // 32), U32)
+        return jnp.asarray(np.arange(0, self.cards, 32) == 0, U32)
 
     def step(self, trace: Array, shuffle: Shuffle, noise: Any) -> Array:
         i, j = (card.astype(U32) for card in noise)
-        is_marked = trace[i >> 5] >> (i & 31) & 1 == 1
-        is_late = _ones(trace) >= self.cards // 2
-        marks = settled(((i == j) | (is_marked == is_late)).astype(U32) << (j & 31))
-        return trace | jnp.where(lax.iota(U32, len(trace)) == j >> 5, marks, 0)
+        word = trace[i >> 5]
+        has_i, has_twin = word >> (i & 31) & 1, word >> (i & 31 ^ 1) & 1
+        has_j = trace[j >> 5] >> (j & 31) & 1
+        card = jnp.where(i == j, i ^ has_i, jnp.where(has_i, j, i))
+        marks = ((i == j) | (has_i | has_j & has_twin == 1)) & (card < self.cards)
+        # A shift by 32 or more gives 0, and so leaves every other word alone.
+        place = settled(jnp.where(marks, card, ~U32(0))) - 32 * lax.iota(U32, len(trace))
+        return trace | U32(1) << place
 
     def done(self, trace: Array) -> Array:
         return _ones(trace) == self.cards
 
     def pace(self, shuffle: Shuffle) -> float:
-        return 1 / (self.cards * (math.log(self.cards) + 10))
+        return 1 / (self.cards * (1.5 * math.log(self.cards) + 7))
 
 
 class Riser(Tracker):

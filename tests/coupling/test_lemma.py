@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from laws import fits
 from numpy.testing import assert_allclose
 
-from jaxmc.coupling.lemma import independent, optimal, tv_distance
+from jaxmc.coupling.lemma import independent, optimal, sample_optimal, tv_distance
 from jaxmc.errors import InputError, LimitError
 
 
@@ -52,3 +53,28 @@ def test_only_the_tables_have_a_size_limit():
     assert tv_distance(p, p) == 0
     with pytest.raises(LimitError, match="6,000"):
         optimal(p, p)
+
+
+def test_the_sampler_follows_each_optimal_table_of_a_batch():
+    p, q = np.array([[0.2, 0.5, 0.3, 0], [0, 0, 0.1, 0.9], [0.3, 0.4, 0.3, 0]]), [0.3, 0.4, 0.3, 0]
+    x, y = sample_optimal(p, q, draws=20_000, seed=0)
+    for law, cells in zip(p, 4 * x + y, strict=True):
+        counts = np.bincount(cells, minlength=16)
+        assert fits(counts, optimal(law, q))
+    assert not fits(np.bincount(4 * x[0] + y[0], minlength=16), independent(p[0], q))
+
+
+@given(joint_tables())
+def test_the_sampler_never_leaves_the_table(table):
+    p, q = table.sum(axis=1), table.sum(axis=0)
+    x, y = sample_optimal(p, q, draws=50, seed=1)
+    assert x.shape == y.shape == (50,)
+    assert optimal(p, q)[x, y].min() > 0
+
+
+@pytest.mark.parametrize(
+    "q", [[1], [[1, 0], [0.5, 0.4]], [[1, 0], [2, -1]], [[1, 0], [np.nan, 1]], np.eye(2), [], "ab"]
+)
+def test_the_sampler_refuses_what_is_not_a_matching_batch(q):
+    with pytest.raises(InputError):
+        sample_optimal(np.full((3, 2), 0.5), q, draws=1, seed=0)
