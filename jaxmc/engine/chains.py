@@ -83,7 +83,9 @@ class Chains:
         self.value_shapes = value_shapes(self.kernel, self.observer, self.example)
         self._rows = plan.rows(self.value_shapes, self.layout.device_width, self.layout.budget)
         self._spare: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        self._spans: dict[int, int] = {}
+        self._spans = _known_spans(
+            jax.tree.structure((self.kernel, self.observer)), self._cost, len(self)
+        )
 
     def begin(self, start: Any) -> None:
         """Put every chain at a start from `starts.resolve`, or say which chain cannot be there."""
@@ -166,7 +168,7 @@ class Chains:
             stop = before(stop) if before else stop
             began = time.perf_counter()
             move = functools.partial(self._move_block, stop, thin, origin, consume)
-            states, tallies, infinite = zip(*self.layout.map(move), strict=True)
+            states, tallies, infinite = zip(*self.layout.map(move, not self._spans), strict=True)
             reports = hosts.collect(
                 [time.perf_counter() - began, min(infinite), *map(sum, zip(*tallies, strict=True))]
             )
@@ -178,7 +180,7 @@ class Chains:
                     "overflow or a division by zero."
                 )
             fitting = int((stop - self.step) * ROUND_SECONDS / max(*seconds, 1e-6))
-            self._spans[thin] = max(min(fitting, 64 * span), 1)
+            self._spans[thin] = max(min(fitting, max(span, 64 * (stop - self.step))), 1)
             self.tally = Tally(
                 *(old + sum(new) for old, new in zip(self.tally, counts, strict=True))
             )
@@ -236,6 +238,12 @@ class Chains:
         pairs = zip(self.states[:blocks], self._ids, strict=False)
         values = self.layout.gather([view(self._kernel, observer, *pair) for pair in pairs])
         return jax.tree.map(lambda x: np.moveaxis(x[..., :most], -1, 0), values)
+
+
+@functools.lru_cache(maxsize=256)
+def _known_spans(*program: Any) -> dict[int, int]:
+    """For each thin, the steps that fill a round. A repeated call need not find them again."""
+    return {}
 
 
 def _totals(info: Info, steps: int) -> list[int]:

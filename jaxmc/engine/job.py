@@ -91,11 +91,19 @@ class Job:
     def result(self, recording: Recording, rows: Any, resume: Callable[[int], Run]) -> Run:
         chains, settings = recording.chains, self.settings
         return Run(
-            settings.chains, recording.draws, settings.burn, settings.thin, settings.seed,
-            chains.tally.acceptance, chains.tally.undefined, jax.tree.structure(chains.value_shapes),
-            by_chain(rows), recording.streamed, hidden_period(chains, settings.thin),
-            LiveSource(self, recording, resume, is_wide()),
-        )  # fmt: skip
+            chains=settings.chains,
+            length=recording.draws,
+            burn=settings.burn,
+            thin=settings.thin,
+            seed=settings.seed,
+            acceptance=chains.tally.acceptance,
+            undefined=chains.tally.undefined,
+            _tree=jax.tree.structure(chains.value_shapes),
+            _kept=by_chain(rows),
+            _streamed=recording.streamed,
+            _hidden_period=hidden_period(chains, settings.thin),
+            _source=LiveSource(self, recording, resume, is_wide()),
+        )
 
     @property
     def _ids(self) -> np.ndarray:

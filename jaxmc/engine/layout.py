@@ -41,11 +41,15 @@ class Layout:
         self.own = own
         self.blocks = [own[i : i + self.width] for i in range(0, len(own), self.width)]
 
-    def map(self, function: Callable[[int], Any]) -> list[Any]:
-        """`function` of each block's index, on all the threads."""
+    def map(self, function: Callable[[int], Any], compiles: bool) -> list[Any]:
+        """`function` of each block's index, on all the threads.
+
+        If it `compiles`, the first block goes ahead, or else every thread would compile it too.
+        """
         indices = range(len(self.blocks))
         if self.threads == 1 or len(indices) == 1:
             return list(map(function, indices))
+        ahead = [function(0)] if compiles else []
         wide = is_wide()
 
         def call(index: int) -> Any:
@@ -53,9 +57,9 @@ class Layout:
             with jax.enable_x64(wide):
                 return function(index)
 
-        futures = [_pool(self.threads).submit(call, index) for index in indices]
+        futures = [_pool(self.threads).submit(call, index) for index in indices[len(ahead) :]]
         try:
-            return [future.result() for future in futures]
+            return ahead + [future.result() for future in futures]
         finally:
             for future in futures:
                 future.cancel()

@@ -23,7 +23,7 @@ class Budget(NamedTuple):
 
 
 # A CPU block stays in the core's own cache. An accelerator wants few, large launches.
-CPU = Budget(96 * 2**10, 384 * 2**10, 2 * 2**20, 2048, 256, 1)
+CPU = Budget(128 * 2**10, 384 * 2**10, 2 * 2**20, 2048, 256, 1)
 ACCELERATOR = Budget(2**30, 2**27, 2**28, 2**24, 64, 8)
 MOST_ROWS = 4096
 

@@ -14,6 +14,15 @@ _ALWAYS_DENSE = 8
 _DRIFT_SIGMAS = 4.0
 
 
+class Measured(NamedTuple):
+    """What one stage saw."""
+
+    moves: np.ndarray  # Displacements (chain, time, coordinate).
+    gains: np.ndarray  # The rise in each chain's log density.
+    accepted: int
+    tried: int
+
+
 class Update(NamedTuple):
     factor: np.ndarray
     far: bool  # The acceptance rate was far from its target.
@@ -40,19 +49,20 @@ def as_scale(factor: np.ndarray) -> np.ndarray:
     return factor
 
 
-def adapt(factor: np.ndarray, path: np.ndarray, accepted: int, tried: int, shape: bool) -> Update:
-    """`path` is (chain, time, coordinate), with the log density as a last coordinate."""
-    target = target_acceptance(len(factor))
+def adapt(factor: np.ndarray, measured: Measured, shape: bool) -> Update:
+    """The next factor. Its `shape` is learnt only in long stages, when its size is right."""
+    d, (moves, gains, accepted, tried) = len(factor), measured
+    target, climbing = target_acceptance(d), np.median(gains) > _climb(d)
     excess = math.log((accepted + 0.5) / (tried - accepted + 0.5) * (1 - target) / target)
-    if accepted > 0.4 * tried and np.median(path[:, -1, -1] - path[:, 0, -1]) > _climb(len(factor)):
+    if climbing and accepted > 0.4 * tried:
         excess += 4  # On a steep slope half of all jumps are accepted, however short they are.
     size, far = math.exp(_log_size_step()(np.float32(excess))), abs(excess) > 1.5
     if far or not shape:
         return Update(factor * size, far, False)
-    moves = np.diff(path, axis=1).reshape(-1, path.shape[-1])
-    white = moves[:, :-1] / factor if factor.ndim == 1 else np.linalg.solve(factor, moves.T[:-1]).T
+    moves = moves.reshape(-1, d)
+    white = moves / factor if factor.ndim == 1 else np.linalg.solve(factor, moves.T).T
     reshaped, changed = _reshaped(factor, white)
-    drifts = _drifts(np.column_stack([white, moves[:, -1]]))
+    drifts = climbing or _drifts(white) or _drifts(gains)
     return Update(reshaped * size, False, abs(excess) < 0.4 and not changed and not drifts)
 
 

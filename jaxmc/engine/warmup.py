@@ -19,7 +19,8 @@ from jaxmc.engine.progress import Progress
 from jaxmc.engine.starts import PerChain
 from jaxmc.engine.store import Store, by_chain
 from jaxmc.errors import SamplingError
-from jaxmc.kernels.base import Kernel, StateObservable
+from jaxmc.kernels.base import Kernel
+from jaxmc.kernels.rounding import flatten
 from jaxmc.kernels.walk import RandomWalk, dimension
 from jaxmc.noise import is_wide
 
@@ -86,7 +87,8 @@ class Warmup:
         arrays = {
             "scales": [*self.scales, self._factor],
             "states": jax.tree.leaves(chains.export()),
-            "stage": [self._first, store.rows(0, store.filled)],
+            "first": self._first,
+            "rows": jax.tree.leaves(store.rows(0, store.filled)),
         }
         return {**values, "tally": chains.tally}, arrays
 
@@ -96,8 +98,9 @@ class Warmup:
         self._stage, self._factor = Stage(**values["stage"]), factor
         self._chains.restore(arrays["states"], values["step"])
         self._begin_stage()
-        self._chains.tally, (self._first, rows) = Tally(*values["tally"]), arrays["stage"]
-        self._store.arrays[: len(rows)], self._store.filled = rows, len(rows)
+        self._chains.tally, self._first = Tally(*values["tally"]), arrays["first"]
+        for array, rows in zip(jax.tree.leaves(self._store.arrays), arrays["rows"], strict=True):
+            array[: len(rows)], self._store.filled = rows, len(rows)
 
     def _begin_walk(self) -> None:
         self._stage, self._factor = Stage(), tuning.first_factor(self._d)
@@ -105,7 +108,6 @@ class Warmup:
         # Callers' purposes are short, so this one is the warm-up's alone.
         self._chains = Chains(walk, *self._batch, (*self._purpose, len(self.scales), 0, 0, 0))
         self._chains.begin(self.start)
-        self._chains.observe(StateObservable(walk, _coordinates_and_density))
         self._begin_stage()
 
     def _walk(self) -> RandomWalk:
@@ -120,15 +122,19 @@ class Warmup:
     def _begin_stage(self) -> None:
         self._chains.set_kernel(self._walk())
         self._chains.tally, self._store = Tally(), Store(self._chains, self._extent()[0])
-        self._first = self._chains.values()
+        positions, log_density = by_chain(self._chains.export())
+        measured = flatten(jax.tree.map(lambda x: x[:MOST_MEASURED_CHAINS], positions))
+        self._first = [measured, log_density]
 
     def _end_stage(self) -> None:
         stage, chains = self._stage, self._chains
-        first, later = self._first[:, None], by_chain(self._store.arrays)
-        parts = first[:MOST_MEASURED_CHAINS], later[:MOST_MEASURED_CHAINS]
-        path = np.concatenate(parts, axis=1, dtype=np.float64)
-        step = tuning.adapt(self._factor, path, *chains.tally[:2], shape=not stage.searching)
-        behind = tuning.stragglers(first[:, 0, -1], later[:, -1, -1], self._d)
+        (first, before), after = self._first, chains.export().log_density.astype(np.float64)
+        later = jax.tree.map(lambda x: x[:MOST_MEASURED_CHAINS], by_chain(self._store.arrays))
+        rows = flatten(jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), later))
+        path = np.hstack([first[:, None], rows.reshape(len(first), -1, self._d)])
+        measured = tuning.Measured(np.diff(path, axis=1), after - before, *chains.tally[:2])
+        step = tuning.adapt(self._factor, measured, shape=not stage.searching)
+        behind = tuning.stragglers(before, after, self._d)
         self._refuse_runaway(step.factor)
         if behind.any():
             self._replace(behind)
@@ -164,10 +170,6 @@ class Warmup:
                 f"The warm-up found no scale: the density {cause} of size {size:.0e}. It must be "
                 "integrable, and positive around the start."
             )
-
-
-def _coordinates_and_density(walk: RandomWalk, state: Any) -> Any:
-    return jax.numpy.concatenate([leaf.ravel() for leaf in jax.tree.leaves(state)])
 
 
 def _is_untuned(part: Any) -> bool:

@@ -74,7 +74,7 @@ class RandomTransposition(Shuffle):
     """The state is the deck. Swapping two named cards needs no scatter."""
 
     name, statistic_name, sufficient = "random transposition", "fixed points", False
-    fuse = 8
+    fuse = 2
 
     def init(self, position: Array) -> Array:
         return position.astype(self.dtype)
@@ -102,7 +102,7 @@ class TopToRandom(Shuffle):
     """The state is each card's place, so a step needs no shift of memory."""
 
     name, statistic_name, sufficient = "top to random", "bottom cards in order", True
-    fuse = 8
+    fuse = 2
 
     def init(self, position: Array) -> Array:
         return inverse(position.astype(self.dtype))
