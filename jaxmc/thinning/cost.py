@@ -1,5 +1,6 @@
 """θ, measured: what one recorded draw costs, in steps."""
 
+import functools
 import math
 import time
 from collections.abc import Callable
@@ -14,6 +15,7 @@ from jaxmc.engine.chains import Chains, Chunk
 from jaxmc.engine.launch import launch
 from jaxmc.engine.precision import in_enough_precision
 from jaxmc.engine.reduction import Reduction
+from jaxmc.kernels.functions import Function
 from jaxmc.reducers.moments import Moments
 
 CHAINS = 1024
@@ -83,8 +85,9 @@ def measure_costs(chains: Chains, seconds: float, repeats: int = _REPEATS) -> Co
     count = structure(chains.observer.functions).num_leaves
     choices = [1] if count == 1 else [*np.where(np.eye(count), 1, _NEVER), _NEVER]
     span = seconds / (repeats + 2) / (len(choices) + 1)
-    # One step is nearly all overhead, which a long run does not pay.
-    call, bare, *recorded = watches = [_Stopwatch(chains, x) for x in (None, None, *choices)]
+    timer = _timer(chains)
+    call, bare, *recorded = watches = [_Stopwatch(chains, x, timer) for x in (None, None, *choices)]
+    # A call for one step is nearly all overhead, which a long run does not pay.
     for _ in range(3):
         call.run()
     step = bare.calibrate(span, call.least)
@@ -105,8 +108,8 @@ def measure_costs(chains: Chains, seconds: float, repeats: int = _REPEATS) -> Co
 class _Stopwatch:
     """Times some draws with these strides, or bare steps if `every` is None."""
 
-    def __init__(self, chains: Chains, every: Any) -> None:
-        self._chains = chains.copy()
+    def __init__(self, chains: Chains, every: Any, timer: Callable[[], float]) -> None:
+        self._chains, self._timer = chains.copy(), timer
         self._consume = None if every is None else _streaming(self._chains, every)
         self.plan(1, int(every is not None))
         self.run()  # It may compile, but only the least time counts.
@@ -126,12 +129,34 @@ class _Stopwatch:
         return max(self.least - overhead, self.least / 4) / self._count
 
     def run(self) -> float:
-        steps, began = self._count * max(self.thin, 1), time.perf_counter()
+        steps, began = self._count * max(self.thin, 1), self._timer()
         for _ in self._chains.rounds(steps, self.thin, consume=self._consume):
             pass
-        seconds = max(hosts.collect(time.perf_counter() - began))
+        seconds = max(hosts.collect(self._timer() - began))
         self.least = min(self.least, seconds)
         return seconds
+
+
+def _timer(chains: Chains) -> Callable[[], float]:
+    """Processor time for each thread, which other programs cannot disturb, where it tells all.
+
+    It misses the time spent waiting for an accelerator, or in a callback to the host.
+    """
+    layout = chains.layout
+    calls_back = any(
+        isinstance(f, Function) and "callback" in str(jax.make_jaxpr(f.call)(chains.example))
+        for f in jax.tree.leaves(chains.observer.functions, is_leaf=callable)
+    )
+    if layout.platform != "cpu" or calls_back or not _process_time_is_fine():
+        return time.perf_counter
+    threads = min(layout.threads, len(layout.blocks)) * len(layout.devices)
+    return lambda: time.process_time() / threads
+
+
+@functools.cache
+def _process_time_is_fine() -> bool:
+    """Some systems count it in ticks of 10 ms or more."""
+    return len({time.process_time() for _ in range(1000)}) > 20
 
 
 def _streaming(chains: Chains, every: Any) -> Callable[[Chunk], None]:
