@@ -4,6 +4,7 @@ import functools
 import itertools
 import math
 import operator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -72,38 +73,28 @@ class Lattice:
 
     def read_around(self, words: Array, site: Array) -> list[Array]:
         """The bit at a site, and then those of its neighbours."""
-        own = self._word(words, site >> 5)
+        word_after = _reader(words, site)
+        own = word_after(0)
         bits = [own >> (site & 31) & 1]
         for (side, stride), way in itertools.product(self.axes, (1, -1)):
             other = neighbour(site, side, stride, way)
             if 32 % (side * stride) == 0:
                 word = own
-            elif stride % 32 == 0 and self.words <= _FEW_WORDS:
-                # The neighbour's word follows from the site's, so one comparison finds both.
-                order = neighbour(np.arange(self.words), side, stride // 32, way)
-                word = self._word([words[i] for i in order], site >> 5)
+            elif stride % 32 == 0 and side * stride == self.sites:
+                word = word_after(way * stride // 32 % self.words)
             else:
-                word = self._word(words, other >> 5)
+                word = _reader(words, other)(0)
             bits.append(word >> (other & 31) & 1)
         return bits
 
     def flip(self, words: Array, site: Array, wanted: Array) -> Array:
         """Flip the bit at a site, if `wanted`."""
         if self.words > _FEW_WORDS:
-            bit = wanted.astype(U32) << (site & 31)
-            word = self._word(words, site >> 5)
-            return words.at[site >> 5].set(word ^ bit, mode="promise_in_bounds")
+            word = _reader(words, site)(0) ^ wanted.astype(U32) << (site & 31)
+            return words.at[site >> 5].set(word, mode="promise_in_bounds")
         # A shift by 32 or more gives 0, and so leaves every other word alone.
         place = settled(jnp.where(wanted, site, ~U32(0))) - 32 * lax.iota(U32, self.words)
         return words ^ U32(1) << place
-
-    def _word(self, words: Any, index: Array) -> Array:
-        if self.words > _FEW_WORDS:
-            return words.at[index].get(mode="promise_in_bounds")
-        word = words[0]
-        for i in range(1, self.words):
-            word = lax.select(index == i, words[i], word)
-        return word
 
 
 def neighbour(site: Any, side: int, stride: int, way: int) -> Any:
@@ -112,6 +103,23 @@ def neighbour(site: Any, side: int, stride: int, way: int) -> Any:
     if way > 0:
         return site + stride - (place == side - 1).astype(site.dtype) * (side * stride)
     return site - stride + (place == 0).astype(site.dtype) * (side * stride)
+
+
+def _reader(words: Array, site: Array) -> Callable[[int], Array]:
+    """From an offset to the word that far after the site's, round the end if need be."""
+    count = len(words)
+    if count > _FEW_WORDS:
+        return lambda offset: words.at[((site >> 5) + offset) % count].get(mode="promise_in_bounds")
+
+    # Each binary digit of the index halves the candidates, and nearby offsets share most of them.
+    @functools.cache
+    def read(offset: int, digit: int = 1) -> Array:
+        if digit >= count:
+            return words[offset]
+        high, low = (read((offset + step) % count, 2 * digit) for step in (digit, 0))
+        return lax.select(site & 32 * digit != 0, high, low)
+
+    return read
 
 
 @functools.lru_cache(maxsize=32)
