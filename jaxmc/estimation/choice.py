@@ -32,16 +32,17 @@ def choose(pilot: Pilot, stage: Stage, costs: Costs, clock: Clock) -> Choice:
     """Ask `advise`. Where the draws are too far apart to tell, take closer ones and ask again."""
     thetas, taus = costs.own + costs.shared, _taus(stage)
     advice = [_advise(*each, stage.spacing) for each in zip(stage.samples, thetas, strict=True)]
-    spacing, reserve, look = stage.spacing, TIME_SHARE * clock.left, stage
+    spacing, reserve = stage.spacing, TIME_SHARE * clock.left
     while spacing > 1 and clock.left >= reserve:
         if not (unsure := [i for i, each in enumerate(advice) if _is_unsure(each, spacing)]):
             break
         spacing = aperiodic(spacing / CLOSER)
-        draws = min(math.ceil(2 * _taus(look).max() / spacing), CLOSER * pilot.draws)
+        draws = min(math.ceil(4 * taus.max() / spacing), CLOSER * pilot.draws)
         with Progress("Choosing k", None) as progress:
             look = pilot.stage(min(max(draws, stage.draws), pilot.most_draws), spacing, progress)
         if any(sample.fault for sample in look.samples):
             break
+        taus = _taus(look)
         for index in unsure:
             closer = _advise(look.samples[index], thetas[index], spacing)
             if _vagueness(closer) <= max(_vagueness(advice[index]), VAGUE):
