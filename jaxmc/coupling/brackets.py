@@ -91,8 +91,8 @@ def bracket(
     meetings, reach = measure(experiment, lag)
     if steps is None:
         steps = int(np.quantile(meetings.times, 0.99, method="higher")) + 1
-    model = experiment.kernel
-    model = model.chain if isinstance(model, FiniteKernel) else model
+    tuned = experiment.kernel
+    model = tuned.chain if isinstance(tuned, FiniteKernel) else tuned
     below = mixing.tv_curve(
         model, start, steps=steps, chains=chains, seed=seed, confidence=each, **options
     )

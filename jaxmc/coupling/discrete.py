@@ -12,7 +12,7 @@ from jaxmc.coupling.pairs import Pair, either, paired, pieces
 from jaxmc.finite import FiniteChain
 from jaxmc.finite.kernel import FiniteKernel
 from jaxmc.finite.matrices import as_dense
-from jaxmc.kernels.base import Info
+from jaxmc.kernels.base import Info, Kernel
 from jaxmc.noise import U32, Stream
 
 # The table of a pair has up to the square of this many entries, and must stay in the cache.
@@ -23,7 +23,7 @@ _EQUAL = ~U32(0)  # No site has this number.
 class TabulatedPair(Pair):
     """Each step is the optimal coupling of the two rows: `joint` is a chain on x·2ᵇ + y."""
 
-    joint: FiniteKernel
+    joint: Kernel
 
     def draw(self, stream: Stream, state: Any) -> Any:
         return self.joint.draw(stream, state[0])
@@ -98,8 +98,9 @@ def _optimal_steps(matrix: np.ndarray, bits: int) -> sparse.csr_array:
 
 
 def _previous_difference(x: Array, y: Array, site: Array) -> Array:
-    """The last site before this one, going round, at which packed lattices differ, if it is one."""
-    own, offset, ends = U32(0), U32(0), 32 * np.arange(len(x), dtype=U32) + U32(31)
+    """_EQUAL if packed lattices agree at `site`, or else their previous unequal site, in a ring."""
+    own = offset = jnp.zeros((), U32)
+    ends = 32 * np.arange(len(x), dtype=U32) + U32(31)
     for a, b, end in zip(pieces(x), pieces(y), pieces(ends), strict=True):
         own |= jnp.where(end == site | 31, a ^ b, 0).max()
         # Offsets to earlier sites wrap round, so the nearest of them is the largest.

@@ -8,19 +8,20 @@ import numpy as np
 
 from jaxmc import checks
 from jaxmc.coupling import dispatch
-from jaxmc.coupling.meeting import MET, MOST_STEPS, Timed, meet
+from jaxmc.coupling.meeting import Patience, Timed, meet
 from jaxmc.coupling.pairs import alone
 from jaxmc.engine import memory, plan
 from jaxmc.engine.chains import Chains
 from jaxmc.engine.progress import Progress
 from jaxmc.engine.starts import PerChain, resolve
 from jaxmc.engine.warmup import Warmup, untuned, with_scales
-from jaxmc.errors import ConvergenceError, LimitError, StructureError
+from jaxmc.errors import ConvergenceError, StructureError
 from jaxmc.finite.kernel import FiniteKernel
 from jaxmc.kernels.base import Kernel
 from jaxmc.noise import is_wide, seed_key
 
 _LEAST_PILOT, _MOST_PILOT, _MOST_TUNING = 32, 128, 4096
+_LONGEST_REST = 10**5
 # What the streams are for. The first word sets them apart from all others of the same seed.
 _COUPLING = 5
 _TUNING, _FIRST, _SECOND, _FAR = range(4)
@@ -38,9 +39,7 @@ class Experiment:
         observe: Any = None,
     ) -> None:  # fmt: skip
         self.chains, self.seed = checks.whole("chains", chains, 2), checks.whole("seed", seed)
-        self.most_steps = None if most_steps is None else checks.whole("most_steps", most_steps, 1)
-        if (self.most_steps or 0) >= MET:
-            raise LimitError(f"most_steps must be below 2³¹; got {most_steps}.")
+        self.patience = Patience(most_steps)
         pair, self._observe, self._pilots = dispatch.pair(kernel), observe, 0
         self.start, self._example = resolve(alone(pair), start, self.chains)
         size = 8 * self.chains * (plan.size(self._example) + 16)
@@ -75,7 +74,7 @@ class Experiment:
         return first, pairs
 
     def times(self, lag: int) -> np.ndarray:
-        return meet(self.launch(lag)[1], self.most_steps)
+        return meet(self.launch(lag)[1], self.patience)
 
     def probe(self) -> int:
         """A first measure of how long pairs take to meet.
@@ -86,10 +85,10 @@ class Experiment:
         is_real = all(leaf.dtype.kind == "f" for leaf in jax.tree.leaves(self._example))
         # Real numbers are equal at once only if the first chain has not yet moved.
         while is_real and np.mean(times == 0) > 0.9:
-            if lag >= (self.most_steps or MOST_STEPS // 100):
+            if lag >= min(self.patience.limit, _LONGEST_REST):
                 raise ConvergenceError(
                     f"Most chains had not left their start after {lag:,} steps. Give a walk a "
-                    "smaller scale, or none; or raise most_steps."
+                    "smaller scale, or none."
                 )
             lag *= 8
             times = self._pilot(lag)
@@ -104,7 +103,7 @@ class Experiment:
 
     def _pilot(self, lag: int, far: bool = False) -> np.ndarray:
         self._pilots += 1
-        return meet(self.launch(lag, self._pilots, far)[1], self.most_steps)
+        return meet(self.launch(lag, self._pilots, far)[1], self.patience)
 
     def _begin(self, size: int, trial: int, role: int) -> Chains:
         ids, purpose = np.arange(size, dtype=np.uint32), (_COUPLING, role, trial)

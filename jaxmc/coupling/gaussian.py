@@ -2,7 +2,7 @@
 
 Two normals with means a gap z apart, in units of their spread, coincide as often as any coupling
 allows. Otherwise the second's noise is the first's, reflected across the plane normal to z
-(Jacob, O'Leary and Atchadé 2020, section 4.1).
+(Jacob, O'Leary and Atchadé 2020).
 """
 
 from collections.abc import Callable

@@ -10,13 +10,14 @@ from scipy import special
 
 from jaxmc import checks
 from jaxmc.coupling.experiment import Experiment
-from jaxmc.coupling.meeting import meet
+from jaxmc.coupling.meeting import Patience, meet
 from jaxmc.coupling.times import MeetingTimes
 from jaxmc.display import Result, Table
 from jaxmc.engine import hosts, memory
 from jaxmc.engine.chains import Chains, Chunk
 from jaxmc.engine.precision import in_enough_precision
 from jaxmc.engine.progress import Progress
+from jaxmc.engine.store import by_chain
 from jaxmc.errors import SamplingError
 
 # By default the average is this many lags long, so that the burn-in costs little of the whole.
@@ -98,7 +99,7 @@ def unbiased(
     thin = max(lag // _DRAWS_PER_LAG, 1)
     lag += -lag % thin
     lags = _LAGS_AVERAGED if steps is None else max(math.ceil(steps / lag) - 1, 1)
-    estimates, times = _estimates(*experiment.launch(lag), lag, lags, thin, experiment.most_steps)
+    estimates, times = _estimates(*experiment.launch(lag), lag, lags, thin, experiment.patience)
     mean = jax.tree.map(lambda x: x.mean(axis=0), estimates)
     mcse = jax.tree.map(lambda x: x.std(axis=0, ddof=1) / math.sqrt(len(x)), estimates)
     return UnbiasedMean(mean, mcse, estimates, lag, (lags + 1) * lag, MeetingTimes(times, lag))
@@ -108,7 +109,7 @@ class _Sums:
     """Weighted sums of each chain's draws, in float64."""
 
     def __init__(self, shapes: Any, chains: int) -> None:
-        leaves, self._tree = jax.tree.flatten(shapes)
+        leaves, self._shapes = jax.tree.leaves(shapes), shapes
         size = 32 * chains * sum(leaf.size for leaf in leaves)
         memory.require(size, f"Estimates of {chains} chains", "Use fewer, or `observe` less.")
         self._arrays = [np.zeros((*leaf.shape, chains)) for leaf in leaves]
@@ -120,13 +121,13 @@ class _Sums:
             rows = np.asarray(rows)[: chunk.count, ..., : len(own)]
             array[..., own] += np.einsum("t,t...->...", weights, rows)
 
-    def by_chain(self) -> Any:
+    def totals(self) -> Any:
         totals = (hosts.join(array[..., None]).sum(axis=-1) for array in self._arrays)
-        return self._tree.unflatten(np.moveaxis(total, -1, 0) for total in totals)
+        return by_chain(jax.tree.unflatten(jax.tree.structure(self._shapes), totals))
 
 
 def _estimates(
-    first: Chains, pairs: Chains, lag: int, lags: int, thin: int, most_steps: int | None
+    first: Chains, pairs: Chains, lag: int, lags: int, thin: int, patience: Patience
 ) -> tuple[Any, np.ndarray]:
     """Each pair's estimate and meeting time. Both batches stand at step `lag`."""
     sums, per_lag = _Sums(first.value_shapes, len(first)), lag // thin
@@ -146,12 +147,12 @@ def _estimates(
     def average(chunk: Chunk) -> None:
         sums.add(chunk, chunk.values, np.full(chunk.count, share), everyone)
 
-    times = meet(pairs, most_steps, correct)
+    times = meet(pairs, patience, correct)
     with Progress("Averaging", lags * lag) as progress:
         for _ in first.rounds(lags * lag, thin, consume=average):
             progress.update(first.step - lag)
     first.audit()
-    estimates = sums.by_chain()
+    estimates = sums.totals()
     for path, values in jax.tree.leaves_with_path(estimates):
         if len(faulty := np.argwhere(~np.isfinite(values))):
             chain, *index = faulty[0].tolist()

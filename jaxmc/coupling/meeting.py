@@ -9,18 +9,20 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxmc import checks
 from jaxmc.coupling.decks import Decks
 from jaxmc.coupling.pairs import either, equal
 from jaxmc.engine import hosts, plan
 from jaxmc.engine.chains import Chains
 from jaxmc.engine.progress import Progress
-from jaxmc.errors import ConvergenceError
+from jaxmc.errors import ConvergenceError, LimitError
 from jaxmc.kernels.base import Info, Kernel
 from jaxmc.noise import U32, Stream
 
 MET = U32(2**31)
-# Unless told how long to wait, give up after this many steps, or seconds in which no pair met.
-MOST_STEPS, PATIENCE = 10**7, 15.0
+MOST_STEPS = 10**7
+# Waiting is hopeless when no pair has met for so long, and so many times later than any that did.
+HOPELESS_SECONDS, HOPELESS_RATIO = 15.0, 32
 # Every batch size below the engine's widest block compiles a program, so those are few.
 _SIZES = (2, 16, 128, 1024, *(2**power for power in range(12, 33)))
 _SMALL_BATCH, _LEAST_BYTES = 128, 4096
@@ -61,22 +63,43 @@ class Timed(Kernel):
         self.pair.audit(positions)
 
 
-def meet(pairs: Chains, most_steps: int | None, advance: Advance | None = None) -> np.ndarray:
+class Patience:
+    """How long to wait for pairs: `most_steps`, or by default until waiting looks hopeless."""
+
+    def __init__(self, most_steps: int | None) -> None:
+        self.limit = checks.whole("most_steps", MOST_STEPS if most_steps is None else most_steps, 1)
+        if self.limit >= MET:
+            raise LimitError(f"most_steps must be below 2³¹; got {most_steps}.")
+        self._is_given, self._longest, self._since = most_steps is not None, _LEAST_LEG, 0.0
+
+    def renew(self, steps: int) -> None:
+        """A pair has met, or a run has begun, after so many steps."""
+        self._longest, self._since = max(self._longest, steps), time.monotonic()
+
+    def is_spent(self, steps: int) -> bool:
+        if self._is_given or steps < HOPELESS_RATIO * self._longest:
+            return steps >= self.limit
+        idle = max(hosts.collect(time.monotonic() - self._since))
+        return steps >= self.limit or idle > HOPELESS_SECONDS
+
+
+def meet(pairs: Chains, patience: Patience, advance: Advance | None = None) -> np.ndarray:
     """The steps that each Timed pair takes to meet. Those that have met leave the batch."""
     times, waiting = np.zeros(len(pairs), np.int64), np.arange(len(pairs))
-    origin, limit, last_met = pairs.step, most_steps or MOST_STEPS, time.monotonic()
-    cost, count, wasted = plan.cost(pairs.kernel, pairs.example), len(pairs), 0
+    cost, origin = plan.cost(pairs.kernel, pairs.example), pairs.step
+    count, wasted = len(pairs), 0
     with Progress("Waiting for pairs to meet", len(times)) as progress:
         while True:
             clocks = pairs.layout.gather([clock for _, clock in pairs.states])[: len(waiting)]
             times[waiting], apart = clocks % MET, np.flatnonzero(clocks < MET)
-            progress.update(len(times) - len(apart))
-            if len(apart) < count:
-                count, last_met = len(apart), time.monotonic()
-            steps, idle = pairs.step - origin, max(hosts.collect(time.monotonic() - last_met))
-            if not count or steps >= limit or (most_steps is None and idle > PATIENCE):
+            steps = pairs.step - origin
+            if len(apart) < count or steps <= _LEAST_LEG:  # The first leg includes compilation.
+                patience.renew(steps)
+            count = len(apart)
+            progress.update(len(times) - count)
+            if not count or patience.is_spent(steps):
                 break
-            size, leg = _batch_size(count, cost.working), min(_leg(steps), limit - steps)
+            size, leg = _batch_size(count, cost.working), min(_leg(steps), patience.limit - steps)
             wasted += max(len(pairs) - size, 0) * leg * (cost.working + cost.noise)
             if wasted > _REPACKING_BYTES:
                 pairs, waiting, wasted = pairs.select(np.resize(apart, size)), waiting[apart], 0

@@ -43,8 +43,12 @@ class Pair(Kernel):
     def position(self, state: Any) -> Any:
         return tuple(map(self.kernel.position, state))
 
+    def encode(self, start: Any) -> Any:
+        return tuple(map(self.kernel.encode, start)) if isinstance(start, tuple | list) else start
+
     def cast(self, position: Any) -> Any:
-        if not isinstance(position, tuple | list) and getattr(position, "shape", ())[:1] != (2,):
+        shape = (len(position),) if isinstance(position, tuple) else getattr(position, "shape", ())
+        if shape[:1] != (2,):
             raise InputError("A pair starts at (x, y), a position for each of its chains.")
         return tuple(map(self.kernel.cast, position))
 

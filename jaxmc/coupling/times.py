@@ -42,7 +42,7 @@ def meeting_times(
     """Run `chains` pairs from `start`, the first chain of each `lag` steps ahead, until all meet.
 
     A pair that is still apart after `most_steps` is a ConvergenceError. By default that comes after
-    10⁷ steps, or once no pair has met for 15 seconds.
+    10⁷ steps, or once no pair has met for 15 seconds and 32 times as many steps as any other took.
 
     >>> import jaxmc as mc
     >>> meetings = mc.coupling.meeting_times(mc.models.ar1(0.5), 5.0, chains=128, seed=0)

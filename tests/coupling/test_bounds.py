@@ -143,7 +143,7 @@ def test_pairs_that_have_met_leave_the_batch_and_change_no_time(monkeypatch):
         pairs.advance(steps)
 
     monkeypatch.setattr(meeting, "_REPACKING_BYTES", 0)
-    times = meeting.meet(experiment.launch(500)[1], None, advance)
+    times = meeting.meet(experiment.launch(500)[1], experiment.patience, advance)
     assert sorted(set(sizes)) == [128, 1024, 4096]
     monkeypatch.setattr(meeting, "_REPACKING_BYTES", np.inf)
     assert (times == experiment.times(500)).all()
@@ -156,7 +156,7 @@ def test_chains_that_cannot_meet_end_in_an_error(monkeypatch):
     with pytest.raises(StructureError, match="reducible"):
         bound(two_states(0, 0))
     # A cycle does not know its period, and at this lag its pairs would be equal from the start.
-    monkeypatch.setattr(meeting, "PATIENCE", 0.01)
+    monkeypatch.setattr(meeting, "HOPELESS_SECONDS", 0.01)
     with pytest.raises(ConvergenceError, match="may be periodic"):
         bound(mc.cycle([flip]), lag=2)
 

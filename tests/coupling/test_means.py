@@ -5,8 +5,11 @@ import numpy as np
 import pytest
 from laws import SIGMAS
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import jaxmc as mc
+from jaxmc.engine.launch import launch
+from jaxmc.engine.store import collect
 from jaxmc.errors import SamplingError
 
 
@@ -75,13 +78,13 @@ def test_models_have_their_exact_means():
 
 @pytest.mark.slow
 def test_intervals_cover_in_400_trials_where_the_plain_average_does_not():
-    """The seeds are fixed. True 95% intervals would miss 93% on 3% of other sets of seeds."""
-    walk, covered = mc.random_walk(lambda x: -0.5 * x**2, 2.4), np.zeros(2)
+    """Four coordinates give 1,600 intervals. At a true 95%, under 93% cover once in 5,000 runs."""
+    walk, start = mc.random_walk(lambda x: -0.5 * x @ x, 1.2), np.full(4, 10.0)
+    covered = np.zeros((2, 4))
     for seed in range(400):
-        result = mc.coupling.unbiased(walk, 20.0, observe=None, chains=128, seed=seed)
+        result = mc.coupling.unbiased(walk, start, observe=None, chains=128, seed=seed)
         low, high = result.interval()
-        plain = mc.sample(walk, 20.0, chains=128, draws=result.steps, seed=seed).draws.mean(axis=1)
-        covered += [low < 0 < high, abs(plain.mean()) < 1.98 * plain.std(ddof=1) / 128**0.5]
-    print(covered)
-    assert covered[0] >= 0.93 * 400
-    assert covered[1] < 0.5 * 400
+        plain = collect(launch(walk, start, chains=128, seed=seed), result.steps).mean(axis=1)
+        covered += [(low < 0) & (high > 0), abs(plain.mean(axis=0)) < 1.98 * stats.sem(plain)]
+    assert 0.93 <= covered[0].mean() / 400 < 0.975
+    assert covered[1].mean() / 400 < 0.5
