@@ -13,12 +13,12 @@ from typing import Any
 import jax
 from jax.extend.core import Literal
 
-from jaxmc.batching import control, keys, rules
+from jaxmc.batching import control, indexing, keys, rules
 from jaxmc.batching.site import Site, spread
 
 # Calls whose body can stand in their place, since nothing is differentiated afterwards.
 _CALLS = {"jit", "closed_call", "custom_jvp_call", "custom_vjp_call"}
-_RULES = rules.RULES | keys.RULES
+_RULES = rules.RULES | indexing.RULES | keys.RULES
 
 
 def over_chains(function: Callable[..., Any], batch: tuple[int, ...]) -> Callable[..., Any]:

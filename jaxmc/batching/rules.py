@@ -4,19 +4,19 @@ A rule returns None to leave a case to `vmap`.
 """
 
 import functools
+import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxmc.batching.site import Site, settled, widen
+from jaxmc.batching.site import Site, entries, settled, widen
 
-# Along an axis this short, a select or a sum written out for each entry beats a gather, a scatter
-# or a library reduction, because it fuses with its neighbours.
+# Along an axis this short, a sum written out for each entry beats a library's, because it fuses
+# with its neighbours.
 SHORT_AXIS = 32
-SCATTER_AXIS = 256
 _WAYS = (8, 10, 9, 7, 6, 12, 11, 13, 5, 4)
 
 
@@ -64,7 +64,7 @@ def _reduction(combine: Callable[[Any, Any], Any]) -> Callable[[Site], Any]:
 
 
 def _fold(combine: Callable[[Any, Any], Any], x: Any, axis: int) -> Any:
-    """Shorten an axis by combining equal slices of it. A library reduction is slower, by up to 5."""
+    """Shorten an axis by combining equal slices of it, in one loop with whatever made `x`."""
     length = x.shape[axis]
     ways = length if length <= SHORT_AXIS else next((n for n in _WAYS if length % n == 0), _WAYS[0])
     rows = length // ways
@@ -78,60 +78,21 @@ def _fold(combine: Callable[[Any, Any], Any], x: Any, axis: int) -> Any:
 
 def _short_product(site: Site) -> Any:
     """A matrix or a vector times a vector, over a short axis."""
-    ((left_axes, right_axes), (batch_axes, _)), out = (
-        site.params["dimension_numbers"],
-        site.eqn.outvars[0].aval,
-    )
-    if len(left_axes) != 1 or batch_axes or min(map(len, site.shapes)) != 1:
+    summed, (batch_axes, _) = site.params["dimension_numbers"]
+    if len(summed[0]) != 1 or batch_axes or min(map(len, site.shapes)) != 1:
         return None
-    if not 0 < site.shapes[0][left_axes[0]] <= SHORT_AXIS // 2 or out.dtype.kind == "b":
+    dtype = site.eqn.outvars[0].aval.dtype
+    if not 0 < site.shapes[0][summed[0][0]] <= SHORT_AXIS // 2 or dtype.kind == "b":
         return None
-    left, right = (
-        _entries(site.full(i).astype(out.dtype), axes[0])
-        for i, axes in enumerate((left_axes, right_axes))
-    )
-    terms = (
-        widen(a, out.shape, site.batch) * widen(b, out.shape, site.batch)
-        for a, b in zip(left, right, strict=True)
-    )
-    total = functools.reduce(lax.add, terms)
-    return settled(total) if out.size <= SHORT_AXIS else total
 
+    def factors(side: int) -> list[Any]:
+        x = site.full(side).astype(dtype)
+        is_repeated = site.varies[side] and len(site.shapes[side]) == 1 and site.shape
+        parts = entries(settled(x) if is_repeated else x, summed[side][0])
+        return [widen(part, site.shape, site.batch) for part in parts]
 
-def _entries(x: Any, axis: int) -> list[Any]:
-    return [lax.index_in_dim(x, i, axis, keepdims=False) for i in range(x.shape[axis])]
-
-
-def _one_entry(site: Site) -> Any:
-    """x[i] along the first axis, where each chain has its own x and i."""
-    (length, *rest), sizes = site.shapes[0], site.params["slice_sizes"]
-    if not (site.varies[0] and site.varies[1] and sizes == (1, *rest) and length <= SHORT_AXIS):
-        return None
-    index = widen(settled(jnp.clip(site.args[1], 0, length - 1)), tuple(rest), site.batch)
-    result, *others = _entries(site.args[0], 0)
-    for i, entry in enumerate(others, 1):
-        result = lax.select(index == i, entry, result)
-    return result[None]
-
-
-def _update_entry(combine: Callable[[Any, Any], Any]) -> Callable[[Site], Any]:
-    """x.at[i] along the first axis, for a single index i."""
-
-    def rule(site: Site) -> Any:
-        shape, numbers = site.shapes[0], site.params["dimension_numbers"]
-        if not (
-            site.shapes[1:] == [(1,), shape[1:]]
-            and tuple(numbers.scatter_dims_to_operand_dims) == (0,)
-            and tuple(numbers.inserted_window_dims) == (0,)
-            and site.params["mode"] != lax.GatherScatterMode.CLIP
-            and shape[0] <= SCATTER_AXIS
-        ):
-            return None
-        x, index = site.full(0), settled(site.full(1)[0].astype(int))
-        chosen = lax.broadcasted_iota(index.dtype, x.shape, 0) == widen(index, shape, site.batch)
-        return lax.select(chosen, combine(x, widen(settled(site.full(2)), shape, site.batch)), x)
-
-    return rule
+    total = functools.reduce(lax.add, map(operator.mul, factors(0), factors(1)))
+    return settled(total) if math.prod(site.shape) <= SHORT_AXIS else total
 
 
 _ELEMENTWISE = """add add_any and atan2 complex div eq ge gt le lt max min mul mulhi ne
@@ -151,7 +112,4 @@ RULES: dict[str, Callable[[Site], Any]] = {
     "reduce_and": _reduction(lax.bitwise_and),
     "reduce_or": _reduction(lax.bitwise_or),
     "dot_general": _short_product,
-    "dynamic_slice": _one_entry,
-    "scatter": _update_entry(lambda old, new: new),
-    "scatter-add": _update_entry(lax.add),
 }

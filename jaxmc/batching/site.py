@@ -46,3 +46,7 @@ def widen(value: Any, shape: tuple[int, ...], batch: tuple[int, ...]) -> Any:
     if value.shape == target:
         return value
     return lax.broadcast_in_dim(value, target, range(len(target) - value.ndim, len(target)))
+
+
+def entries(x: Any, axis: int) -> list[Any]:
+    return [lax.index_in_dim(x, i, axis, keepdims=False) for i in range(x.shape[axis])]

@@ -2,7 +2,6 @@
 
 import copy
 import functools
-import queue
 import time
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Self
@@ -82,7 +81,6 @@ class Chains:
         self._observer = self.layout.replicate(self.observer)
         self.value_shapes = value_shapes(self.kernel, self.observer, self.example)
         self._rows = plan.rows(self.value_shapes, self.layout.device_width, self.layout.budget)
-        self._spare: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._spans = _known_spans(
             jax.tree.structure((self.kernel, self.observer)), self._cost, len(self)
         )
@@ -191,7 +189,8 @@ class Chains:
         self, end: int, thin: int, origin: int, consume: Callable[[Chunk], None] | None, index: int
     ) -> tuple[Any, Tally, float]:
         segment, chains = programs.segment(self.layout.target), self.layout.blocks[index]
-        state, t, kept = self.states[index], self.step, self._buffer()
+        state, t = self.states[index], self.step
+        kept, give_back = self.layout.borrow(self.value_shapes, self._rows)
         totals, infinite = np.zeros(3, np.int64), np.inf
         # Counts are 32-bit words on the device, and a step may try every bit of a state.
         longest = max(min(2**29 // self._cost.working, 2**22), 1)
@@ -218,20 +217,11 @@ class Chains:
             if count and consume:
                 consume(Chunk(index, chains, kept, first, count))
             t = stop
-        self._spare.put(kept)
+        give_back(kept)
         return state, Tally(*totals.tolist()), infinite
 
-    def _buffer(self) -> Any:
-        """Segments write over a recycled buffer, since fresh pages cost more than the draws."""
-        try:
-            return self._spare.get_nowait()
-        except queue.Empty:
-            shape = lambda x: (self._rows, *x.shape, self.layout.width)  # noqa: E731
-            zeros = jax.tree.map(lambda x: np.zeros(shape(x), x.dtype), self.value_shapes)
-            return self.layout.place(zeros)
-
     def _scatter(self, tree: Any) -> list[Any]:
-        return [self.layout.place(self.layout.cut(tree, i)) for i in range(len(self.layout.blocks))]
+        return self.layout.place([self.layout.cut(tree, i) for i in range(len(self.layout.blocks))])
 
     def _view(self, observer: Observer, blocks: int, most: int | None = None) -> Any:
         view = programs.view(self.layout.target)

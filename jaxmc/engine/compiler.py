@@ -1,17 +1,20 @@
-"""XLA's options for each back end. They apply to our own programs alone."""
+"""Jitting for a back end. XLA's options apply to our own programs alone."""
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
+from jax.sharding import Mesh, PartitionSpec
 
 
 class Target(NamedTuple):
-    """A platform, and whether its blocks have too few chains to fill a vector."""
+    """A platform, whether a block has too few chains to fill a vector, and any mesh of devices."""
 
     platform: str
     narrow: bool = False
+    mesh: Mesh | None = None
 
 
 def options(target: Target) -> dict[str, Any] | None:
@@ -24,14 +27,48 @@ def options(target: Target) -> dict[str, Any] | None:
     return {"xla_cpu_prefer_vector_width": 512, "xla_disable_hlo_passes": ",".join(passes)}
 
 
-def program(**settings: Any) -> Callable[[Callable[..., Any]], Callable[[Target], Any]]:
-    """Turn a function into a map from a target to the function jitted for it."""
+def program(
+    per_chain: tuple[str, ...] = (), **settings: Any
+) -> Callable[[Callable[..., Any]], Callable[[Target], Any]]:
+    """Turn a function into a map from a target to the function jitted for it.
+
+    If `per_chain` names the arguments that end in a chain axis, as all its results must, each
+    device runs the function on its own chains, and none ever waits for another.
+    """
 
     def decorate(function: Callable[..., Any]) -> Callable[[Target], Any]:
         @functools.cache
         def for_target(target: Target) -> Any:
-            return jax.jit(function, compiler_options=options(target), **settings)
+            body = (
+                _sharded(function, per_chain, target.mesh)
+                if target.mesh and per_chain
+                else function
+            )
+            # A result that used no argument would be tied to no device, and compile its user anew.
+            return jax.jit(body, compiler_options=options(target), keep_unused=True, **settings)
 
         return for_target
 
     return decorate
+
+
+def along_chains(rank: int) -> PartitionSpec:
+    return PartitionSpec(*[None] * (rank - 1), "chain") if rank else PartitionSpec()
+
+
+def _sharded(function: Callable[..., Any], per_chain: tuple[str, ...], mesh: Mesh) -> Any:
+    names = list(inspect.signature(function).parameters)
+
+    @functools.wraps(function)
+    def on_each_device(*args: Any) -> Any:
+        def specs(tree: Any) -> Any:
+            return jax.tree.map(lambda x: along_chains(x.ndim), tree)
+
+        pairs = zip(names, args, strict=True)
+        inputs = tuple(specs(x) if name in per_chain else PartitionSpec() for name, x in pairs)
+        outputs = specs(jax.eval_shape(function, *args))
+        return jax.shard_map(
+            function, mesh=mesh, in_specs=inputs, out_specs=outputs, check_vma=False
+        )(*args)
+
+    return on_each_device

@@ -3,17 +3,18 @@
 import functools
 import math
 import os
+import queue
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
 
 import jax
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec, SingleDeviceSharding
+from jax.sharding import Mesh, NamedSharding, SingleDeviceSharding
 
 from jaxmc import checks
 from jaxmc.engine import hosts, plan
-from jaxmc.engine.compiler import Target
+from jaxmc.engine.compiler import Target, along_chains
 from jaxmc.noise import is_wide
 
 _VECTOR = 16
@@ -37,7 +38,8 @@ class Layout:
         each = math.ceil(chains / jax.process_count() / shards)
         self.device_width = _width(each, self.threads, cost, self.budget)
         self.width = self.device_width * shards
-        self.target = Target(self.platform, self.device_width < _VECTOR)
+        mesh = Mesh(self.devices, ("chain",)) if shards > 1 else None
+        self.target = Target(self.platform, self.device_width < _VECTOR, mesh)
         self.own = own
         self.blocks = [own[i : i + self.width] for i in range(0, len(own), self.width)]
 
@@ -73,7 +75,20 @@ class Layout:
 
     def place(self, tree: Any) -> Any:
         """Put a block's arrays (..., chain) on the devices."""
-        return jax.tree.map(lambda x: jax.device_put(x, self._sharding(np.ndim(x))), tree)
+        return jax.device_put(tree, jax.tree.map(lambda x: self._sharding(np.ndim(x)), tree))
+
+    def borrow(self, values: Any, rows: int) -> tuple[Any, Callable[[Any], None]]:
+        """Arrays (row, ..., chain) for one chain's `values`, and a function that takes them back.
+
+        They are recycled, since fresh pages cost more than the draws that are written to them.
+        """
+        leaves, tree = jax.tree.flatten(values)
+        shapes = tuple(((rows, *x.shape, self.width), x.dtype) for x in leaves)
+        spare = _spare_buffers(tree, shapes, *self.devices)
+        try:
+            return spare.get_nowait(), spare.put
+        except queue.Empty:
+            return self.place(tree.unflatten(np.zeros(*shape) for shape in shapes)), spare.put
 
     def replicate(self, tree: Any) -> Any:
         return jax.device_put(tree, self._sharding(0))
@@ -87,10 +102,9 @@ class Layout:
         return jax.tree.map(join, *trees)
 
     def _sharding(self, rank: int) -> Any:
-        if len(self.devices) == 1:
+        if self.target.mesh is None:
             return SingleDeviceSharding(self.devices[0])
-        axes = (*[None] * (rank - 1), "chain") if rank else ()
-        return NamedSharding(Mesh(self.devices, ("chain",)), PartitionSpec(*axes))
+        return NamedSharding(self.target.mesh, along_chains(rank))
 
 
 def local_devices() -> list[Any]:
@@ -114,13 +128,19 @@ def _width(chains: int, threads: int, cost: plan.Cost, budget: plan.Budget) -> i
     if budget is not plan.CPU:
         widest = min(max(budget.working // cost.working, 1), budget.most_chains)
         return math.ceil(chains / math.ceil(chains / widest))
-    if (chains < _VECTOR and cost.working >= _LEAST_BYTES) or cost.working >= 8 * budget.working:
+    few = chains <= 4 or (chains < _VECTOR and cost.working >= _LEAST_BYTES // 4)
+    if few or cost.working >= 8 * budget.working:
         return 1  # Vectorise along the state instead.
     widest = min(max(budget.working // cost.working, 4 * _VECTOR), budget.most_chains)
     threads = min(threads, max(chains * cost.working // _LEAST_BYTES, 1))
     width = math.ceil(chains / (threads * math.ceil(chains / widest / threads)))
-    grain = 4 * _VECTOR if width > 8 * _VECTOR else _VECTOR if width > 4 else 1
+    grain = 4 * _VECTOR if width > 8 * _VECTOR else _VECTOR
     return grain * math.ceil(width / grain)
+
+
+@functools.lru_cache(maxsize=4)
+def _spare_buffers(*kind: Any) -> queue.SimpleQueue[Any]:
+    return queue.SimpleQueue()
 
 
 @functools.cache

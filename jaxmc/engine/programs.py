@@ -1,5 +1,6 @@
 """The compiled programs. Each works on one block of chains, with the chain axis last."""
 
+import dataclasses
 import functools
 from typing import Any, NamedTuple
 
@@ -28,14 +29,16 @@ class Clock(NamedTuple):
     thin: Any
 
 
-class Loop(NamedTuple):
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class Loop:
     """The loop's shape: noise is made for `block` steps at once, and `fuse` steps are unrolled."""
 
     block: int
     fuse: int
 
 
-@program()
+@program(per_chain=("own", "ids"))
 def begin(kernel: Kernel, shared: Any, own: Any, key: Array, ids: Array) -> tuple[Any, Any]:
     """The first states and their faults, from a `shared` start or from each chain's `own`."""
 
@@ -50,13 +53,13 @@ def begin(kernel: Kernel, shared: Any, own: Any, key: Array, ids: Array) -> tupl
     return over_chains(one, ids.shape)(ids, own)
 
 
-@program()
+@program(per_chain=("state", "ids"))
 def view(kernel: Kernel, observer: Observer, state: Any, ids: Array) -> Any:
     """The observed values of the present states."""
     return over_chains(lambda one: observer(kernel, one), ids.shape)(state)
 
 
-@program(static_argnames="loop", donate_argnames="kept")
+@program(per_chain=("ids", "state", "kept"), donate_argnames="kept")
 def segment(
     loop: Loop,
     kernel: Kernel,

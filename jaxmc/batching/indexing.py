@@ -1,0 +1,95 @@
+"""x[i] and x.at[i] along the first axis, where each chain has its own x and one index i.
+
+`vmap` makes these a batched gather or scatter, for which XLA transposes the whole state. On a short
+axis a select for each entry is quickest, and on a long one, flat indices into the state as it lies.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax.numpy as jnp
+from jax import lax
+
+from jaxmc.batching.site import Site, entries, settled, widen
+
+_SHORT_READ, _SHORT_WRITE = 32, 128
+_Mode = lax.GatherScatterMode
+
+
+def _slice(site: Site) -> Any:
+    if not site.varies[1] or site.params["slice_sizes"] != (1, *site.shapes[0][1:]):
+        return None
+    entry = _read(site, site.args[1])
+    return None if entry is None else entry[None]
+
+
+def _gather(site: Site) -> Any:
+    numbers = site.params["dimension_numbers"]
+    if not (
+        site.shapes[1] == (1,)
+        and site.shape == site.shapes[0][1:]
+        and tuple(numbers.start_index_map) == tuple(numbers.collapsed_slice_dims) == (0,)
+        and site.params["mode"] in (_Mode.CLIP, _Mode.PROMISE_IN_BOUNDS)
+    ):
+        return None
+    return _read(site, site.full(1)[0])
+
+
+def _read(site: Site, index: Any) -> Any:
+    x, (length, *rest) = site.args[0], site.shapes[0]
+    if not site.varies[0] or x.size >= 2**30:
+        return None
+    index = settled(jnp.clip(_signed(index), 0, length - 1).astype(jnp.int32))
+    if length > _SHORT_READ:
+        return settled(x.reshape(-1).at[_flat(index, x)].get(mode="promise_in_bounds"))
+    index, (result, *others) = widen(index, tuple(rest), site.batch), entries(x, 0)
+    for i, entry in enumerate(others, 1):
+        result = lax.select(index == i, entry, result)
+    return result
+
+
+def _write(method: str) -> Callable[[Site], Any]:
+    def rule(site: Site) -> Any:
+        shape, numbers = site.shapes[0], site.params["dimension_numbers"]
+        if not (
+            site.shapes[1:] == [(1,), shape[1:]]
+            and tuple(numbers.scatter_dims_to_operand_dims) == (0,)
+            and tuple(numbers.inserted_window_dims) == (0,)
+            and site.params["mode"] != _Mode.CLIP
+            and math.prod(shape + site.batch) < 2**30
+        ):
+            return None
+        index = jnp.clip(_signed(site.full(1)[0]), -1, shape[0]).astype(jnp.int32)
+        x, (index, new) = site.full(0), settled((index, site.full(2)))
+        if shape[0] > _SHORT_WRITE:
+            places = x.reshape(-1).at[_flat(index, x)]
+            options = {"mode": "drop", "unique_indices": True, "wrap_negative_indices": False}
+            return getattr(places, method)(new, **options).reshape(x.shape)
+        chosen = lax.broadcasted_iota(jnp.int32, x.shape, 0) == widen(index, shape, site.batch)
+        new = widen(new, shape, site.batch)
+        return lax.select(chosen, x + new if method == "add" else new, x)
+
+    return rule
+
+
+def _signed(index: Any) -> Any:
+    """In a type that holds -1 and any length. Huge unsigned values stay out of range."""
+    if index.dtype.kind == "u" and index.dtype.itemsize >= 4:
+        index = jnp.minimum(index, 2**30)
+    return index.astype(int)
+
+
+def _flat(index: Any, x: Any) -> Any:
+    """The places of x[index] in the flattened x, which is (entry, ..., chain)."""
+    stride = math.prod(x.shape[1:])
+    within = lax.iota(jnp.int32, stride).reshape(x.shape[1:])
+    return jnp.broadcast_to(index * stride, within.shape) + within
+
+
+RULES: dict[str, Callable[[Site], Any]] = {
+    "dynamic_slice": _slice,
+    "gather": _gather,
+    "scatter": _write("set"),
+    "scatter-add": _write("add"),
+}
