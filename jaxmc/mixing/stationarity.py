@@ -99,7 +99,7 @@ def _sampler(model: Any, chains: Population) -> Any:
 def _positions(kernel: Kernel, sample: Any) -> tuple[Any, int]:
     positions = sample.positions if isinstance(sample, PerChain) else sample
     first = positions if isinstance(positions, list) else next(iter(jax.tree.leaves(positions)), 0)
-    size = len(first) if hasattr(first, "__len__") and getattr(first, "ndim", 1) else 0
+    size = len(first) if hasattr(first, "__len__") and getattr(first, "shape", None) != () else 0
     if size < 16:
         raise InputError(
             "sample must be a function of a key, or at least 16 independent stationary positions "

@@ -28,7 +28,7 @@ def distance(
     ax = labelled_axes(ax, "steps", "total variation distance")
     banded = lower is not None and upper is not None
     dots = "o" if estimate is not None and len(estimate) <= 40 else ""
-    curves = [
+    curves: list[tuple[Any, str, dict[str, Any]]] = [
         (exact, "exact", {"color": "k", "linewidth": 1, "zorder": 3}),
         (estimate, "simulated", {"color": "C0", "marker": dots, "markersize": 4}),
         (None if banded else lower, "lower limit", {"color": "C0", "linestyle": "--"}),

@@ -23,7 +23,7 @@ from jaxmc.thinning.verification_subjects import Subject, autoregressive, subjec
 MOST_STEPS = 10**13
 _MOST_K = 2**22
 # Each design with its quick grid of ρ and θ.
-_DESIGNS = {
+_DESIGNS: dict[str, tuple[type[Design], Any, Any]] = {
     "paired": (Paired, (0.5, 0.9, 0.99), (1, 10, 100)),
     "independent": (Independent, (0.5, 0.9), (1, 10)),
 }

@@ -13,14 +13,14 @@ from jaxmc.engine.observer import Observer, observer, value_shapes
 from jaxmc.engine.run import Run
 from jaxmc.engine.sampling import sample
 from jaxmc.engine.starts import PerChain
-from jaxmc.errors import ConvergenceError, InputError, SamplingError
+from jaxmc.errors import ConvergenceError, InputError, LimitError, SamplingError
 from jaxmc.finite import FiniteChain
 from jaxmc.kernels.base import Kernel
 from jaxmc.models.autoregressive import AR1, ar1
 from jaxmc.thinning.verification_sums import Summing
 
 PILOT_CHAINS = 512
-MOST_PILOT_STEPS = 2**18
+MOST_PILOT_STEPS, MOST_LAGS = 2**18, 2**16
 # Measured autocorrelations come from independent groups, whose spread gives their error.
 GROUPS = 16
 
@@ -87,7 +87,7 @@ def subject_of(model: Any, start: Any, observe: Any, acf: Any, seed: int) -> Sub
     if acf is None and isinstance(model, FiniteChain):
         acf = model.autocorrelation(jax.vmap(number)(np.arange(model.size)))
     elif acf is None:
-        groups = _measured(pilot, number, seed)
+        groups = _measured(pilot, number)
         acf = groups.mean(axis=0)
     burn = math.ceil(min(20 * max(_tau(pilot), 1), pilot.length))
     return Subject(pilot.kernel, seen, {"acf": acf}, pool, burn, float(pilot.mean), groups)
@@ -117,17 +117,27 @@ def _tau(run: Run) -> float:
     return float(run.chains * run.length / run.ess)
 
 
-def _measured(pilot: Run, observe: Any, seed: int) -> np.ndarray:
-    """(group, lag), cut at half as much again as the last lag of Geyer's initial sequence."""
-    lags = math.ceil(min(max(16 * _tau(pilot), 32), pilot.length))
-    run, groups = pilot, []
-    for group in range(GROUPS):
-        run = sample(
-            run.kernel, PerChain(run.final), chains=run.chains, draws=16 * lags, burn=lags,
-            seed=seed + 64 + group, observe=observe, keep=False, lags=lags,
-        )  # fmt: skip
-        found = run.autocovariance()
-        groups.append(found.values + (found.mean - pilot.mean) ** 2)
-    acf = np.array(groups) / np.array(groups)[:, :1]
-    pairs = acf.mean(axis=0)[: lags // 2 * 2].reshape(-1, 2).sum(axis=1)
-    return acf[:, : 3 * max(np.append(pairs <= 0, True).argmax(), 1) + 1]
+def _measured(pilot: Run, observe: Any) -> np.ndarray:
+    """(group, lag), up to twice the last lag that stands out from the noise.
+
+    Unlike Geyer's initial sequence, this follows the swings of a chain that is not reversible.
+    """
+    run, lags = pilot, math.ceil(max(12 * _tau(pilot), 32))
+    while lags <= MOST_LAGS:
+        groups = []
+        for _ in range(GROUPS):
+            run = sample(
+                run.kernel, PerChain(run.final), chains=run.chains, draws=8 * lags, burn=lags,
+                seed=run.seed + 1, observe=observe, keep=False, lags=lags,
+            )  # fmt: skip
+            found = run.autocovariance()
+            groups.append(found.values + (found.mean - pilot.mean) ** 2)
+        acf = np.array(groups) / np.array(groups)[:, :1]
+        noise = math.sqrt(acf.var(axis=0, ddof=1).mean() / GROUPS)
+        cut = 2 * np.flatnonzero(np.abs(acf.mean(axis=0)) > 5 * noise)[-1] + 2
+        if cut <= lags:
+            return acf[:, :cut]
+        lags *= 3
+    raise LimitError(
+        f"The correlations last past {MOST_LAGS:,} steps, too long to measure. Give them as acf."
+    )
