@@ -21,7 +21,8 @@ TAUS = 8  # The length of a measured run, in correlation times.
 def models(quick):
     """Each model's kernel, its observable, and the steps in a scan if that matters."""
     side = 8 if quick else 32
-    by_site, by_sweep = (mc.models.ising((side, side), 0.35, way) for way in ("site", "sweep"))
+    by_site = mc.models.ising((side, side), 0.35, "site")
+    by_sweep = mc.models.ising((side, side), 0.42, "sweep")
     particles = mc.models.particles(16 if quick else 128)
     network = mc.models.network(16 if quick else 128)
     return {
@@ -72,7 +73,7 @@ def efficiencies(name, kernel, scan, chosen, least_steps, **options):
                 "predicted": chosen.gain if k == chosen.k else float(advice.efficiency(k)),
             }
         )
-    return rows
+    return rows, advice
 
 
 def race(name, kernel, error, **options):
@@ -89,14 +90,18 @@ def race(name, kernel, error, **options):
     }
 
 
-def draw(ax, rows, scan):
-    k, predicted, measured = ([row[key] for row in rows] for key in ("k", "predicted", "measured"))
+def draw(ax, rows, advice, scan):
+    k, measured = ([row[key] for row in rows] for key in ("k", "measured"))
+    grid = np.unique(np.geomspace(1, max(k), 100).round())
     chosen = next(row["k"] for row in rows if row["chosen"])
     ax.plot(k, measured, "o", color="C1", label="measured", zorder=3)
     ax.plot([], [], color="C0", label="predicted")
     if scan:
         ax.axvline(scan, color="0.5", linestyle=":", label="one scan")
-    mc.plot.efficiency(np.array(k), predicted, chosen=chosen, ax=ax)
+    mc.plot.efficiency(grid, advice.efficiency(grid), chosen=chosen, ax=ax)
+    ax.set_ylim(bottom=0)
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.xaxis.set_minor_formatter("")
     ax.set_title(f"{rows[0]['model']}: θ = {rows[0]['theta']:.3g}, τ = {rows[0]['tau']:.0f}")
 
 
@@ -115,10 +120,10 @@ def main():
         error = float(first.mcse) * math.sqrt(first.steps / first.burn / (1 if args.quick else 4))
         chosen = mc.estimate(kernel, mcse=error, **options)
         least_steps = chosen.steps * (0.02 if args.quick else 0.15) / chosen.seconds
-        rows = efficiencies(name, kernel, scan, chosen, least_steps, **options)
+        rows, advice = efficiencies(name, kernel, scan, chosen, least_steps, **options)
         races.append(race(name, kernel, error, **options))
         table += rows
-        draw(ax, rows, scan)
+        draw(ax, rows, advice, scan)
         print(f"{name}: theta {chosen.theta:.3g}, tau {chosen.tau:.0f}")
         for row in rows:
             mark = "  <- chosen" * row["chosen"]

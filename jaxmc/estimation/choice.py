@@ -52,7 +52,7 @@ def choose(pilot: Pilot, stage: Stage, costs: Costs, clock: Clock) -> Choice:
         k = thinning.safest_k(thetas.sum(), tau=taus.min())
         gain = float(thinning.bounds(k, thetas.sum(), tau=taus.min())[0])
         return Choice(np.full(len(taus), k), taus, gain, fitted=False)
-    best = thinning.schedule(costs.own, acf=advice, shared=costs.shared, nested=True)
+    best = thinning.schedule(costs.own.tolist(), acf=advice, shared=costs.shared, nested=True)
     taus = np.array([np.nanmax(each.tau) for each in advice])
     return Choice(np.array(best.k), taus, best.gain, fitted=True)
 

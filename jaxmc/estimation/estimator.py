@@ -71,7 +71,9 @@ def _estimate(
     pilot, dearness = Pilot(chains, observables, clock), rough.own.sum() + rough.shared
     # Closer draws would cost more than they could tell: the best k is seldom below this.
     spacing = dearness / 8
-    for _ in range(ATTEMPTS):
+    attempt = 0
+    while True:
+        attempt += 1
         stage = pilot.converge(spacing, dearness)
         costs = given or measure_costs(chains, min(TIMING_SECONDS, TIMING_SHARE * clock.left), 4)
         choice = choose(pilot, stage, costs, clock)
@@ -82,12 +84,11 @@ def _estimate(
             run.until_error(targets)
         if not (fault := run.fault):
             return report(run, observables, choice, costs, given is None, clock.used)
-        if targets is None or fault.sparse:
-            break
+        if targets is None or fault.sparse or attempt == ATTEMPTS:
+            raise ConvergenceError(
+                f"The warm-up passed, but the run did not, after {run.chains.step:,} steps of "
+                f"{len(chains)} chains. {fault.sentence} Use a kernel that mixes faster."
+            )
         # A long run can show what the pilot could not. It then counts as warm-up.
         chains.restore(run.chains.export(), run.chains.step)
         spacing = max(run.steps / pilot.draws, 2 * stage.spacing)
-    raise ConvergenceError(
-        f"The warm-up passed, but the run did not, after {run.chains.step:,} steps of "
-        f"{len(chains)} chains. {fault.sentence} Use a kernel that mixes faster, or more seconds."
-    )

@@ -34,7 +34,7 @@ class Observables:
         return [np.concatenate(row, axis=-1) if len(row) > 1 else row[0] for row in rows]
 
     def like_values(self, leaves: list[Any]) -> Any:
-        return jax.tree.structure(self._shapes).unflatten(leaves)
+        return jax.tree.unflatten(jax.tree.structure(self._shapes), leaves)
 
     def costs(self, theta: Any) -> Costs:
         """From one θ for all the functions, or one for each."""

@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import math
+from collections.abc import Iterator
 
 import jax
 import numpy as np
@@ -53,13 +54,14 @@ class Pilot:
     def converge(self, spacing: float, theta: float) -> Stage:
         """The first stage against which nothing can be said. A draw costs about `theta` steps."""
         chains, draws, spacing = self._chains, self.draws, aperiodic(spacing)
-        coordinates = self._coordinates()
         with Progress("Converging", None) as progress:
+            # Draws from right after the start would be paid for, and show only drift.
+            self._follow(chains.rounds(draws * spacing), progress)
+            self._refuse_period()
+            coordinates = self._coordinates()
             for number in itertools.count():
                 accepted, before = chains.tally.accepted, coordinates
                 stage, coordinates = self.stage(draws, spacing, progress), self._coordinates()
-                if not number:
-                    self._refuse_period()
                 if chains.tally.accepted == accepted:
                     objection: Objection | None = _FROZEN
                 elif wandering(before, coordinates):
@@ -81,10 +83,7 @@ class Pilot:
 
     def stage(self, draws: int, spacing: int, progress: Progress) -> Stage:
         chains, store = self._chains, Store(self._chains, draws)
-        for _ in chains.rounds(draws * spacing, spacing, consume=store.write):
-            progress.update(chains.step)
-            if self._clock.left < 0:
-                raise self._clock.too_short(self._state())
+        self._follow(chains.rounds(draws * spacing, spacing, consume=store.write), progress)
         store.fill_to(draws)
         flat = self._observables.flat(jax.tree.leaves(by_chain(store.arrays)), 2)
         for index, values in enumerate(flat):
@@ -95,6 +94,12 @@ class Pilot:
                     "return a number at every position that the chains can reach."
                 )
         return Stage(draws, spacing, list(map(Sample.of, flat)))
+
+    def _follow(self, rounds: Iterator[None], progress: Progress) -> None:
+        for _ in rounds:
+            progress.update(self._chains.step)
+            if self._clock.left < 0:
+                raise self._clock.too_short(self._state())
 
     def _first_objection(self, stage: Stage) -> Objection | None:
         for index, sample in enumerate(stage.samples):

@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxmc import stats
 from jaxmc.stats import faults
-from jaxmc.stats.batches import batch, block_sums
+from jaxmc.stats.batches import batch
 from jaxmc.stats.drift import drifts
 
 # A stage holds this many effective draws of every chain. A bias that it is too noisy to show at
@@ -61,9 +61,9 @@ class Sample:
         summary = stats.summarise(draws)
         count = events(draws)
         usable = np.isfinite(summary.mcse) & (count >= LEAST_EVENTS)
-        columns = (x[usable] for x in (summary.mcse, summary.ess, count))
+        mcse, ess, count = (x[usable] for x in (summary.mcse, summary.ess, count))
         kept = draws if usable.all() else draws[..., usable]
-        return cls(kept, usable, *columns, fault_of([summary], usable))
+        return cls(kept, usable, mcse, ess, count, fault_of([summary], usable))
 
     def objection(self) -> Objection | None:
         if self.fault:
@@ -92,7 +92,8 @@ def events(draws: np.ndarray) -> np.ndarray:
     chains, count, components = draws.shape
     width = max(count // math.ceil(_UNITS / chains), 1)
     with np.errstate(all="ignore"):
-        sums = block_sums(np.moveaxis(draws, 2, 0).astype(float), width).reshape(components, -1)
+        blocks = draws[:, : count // width * width].reshape(chains, -1, width, components)
+        sums = blocks.sum(axis=2, dtype=float).reshape(-1, components).T
         sums -= sums.mean(axis=1, keepdims=True)
         squares = (sums / np.abs(sums).max(axis=1, keepdims=True)) ** 2
         share = (squares**2).sum(axis=1) / squares.sum(axis=1) ** 2

@@ -150,7 +150,7 @@ def _total(values: Array, combine: Callable[[Array, Array], Array]) -> Array:
     return functools.reduce(combine, rest, _total(folded, combine))
 
 
-def _over_pairs(state: Array, first: Array, absorb: Callable[[Array, Array, Any], Array]) -> Array:
+def _over_pairs(state: Array, first: Any, absorb: Callable[[Array, Array, Any], Array]) -> Array:
     """Fold `absorb(total, squared distances, s)` over the pairs (i, i + s), for s ≥ 1.
 
     Shifts up to count/2 meet every pair. The last pass may go further, but never right round.

@@ -169,5 +169,5 @@ def _connected(model: Network, state: Array) -> Array:
         return reached, (reached != before).any() & (reached != everyone).any()
 
     first = rows[0, 0] | (np.arange(words) == 0).astype(U32)
-    reached, _ = lax.while_loop(lambda search: search[1], grow, (first, np.True_))
+    reached, _ = lax.while_loop(lambda search: search[1], grow, (first, jnp.array(True)))
     return (reached == everyone).all()

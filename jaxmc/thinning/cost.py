@@ -21,6 +21,7 @@ from jaxmc.reducers.moments import Moments
 CHAINS = 1024
 SECONDS = 0.2
 _REPEATS = 7
+_SHORTEST = 2e-4  # Seconds in one timing.
 _NEVER = 2**31  # A stride that no timing reaches.
 
 
@@ -84,7 +85,7 @@ def measure_costs(chains: Chains, seconds: float, repeats: int = _REPEATS) -> Co
     """
     count = structure(chains.observer.functions).num_leaves
     choices = [1] if count == 1 else [*np.where(np.eye(count), 1, _NEVER), _NEVER]
-    span = seconds / (repeats + 2) / (len(choices) + 1)
+    span = max(seconds / (repeats + 3) / (len(choices) + 1), _SHORTEST)
     timer = _timer(chains)
     call, bare, *recorded = watches = [_Stopwatch(chains, x, timer) for x in (None, None, *choices)]
     # A call for one step is nearly all overhead, which a long run does not pay.
@@ -119,9 +120,11 @@ class _Stopwatch:
 
     def calibrate(self, span: float, overhead: float) -> float:
         """Lengthen the run until it takes about `span`, and return `each`."""
-        span = max(span, overhead)
-        while (seconds := self.run()) - overhead < span / 2:
-            self.plan(math.ceil(self._count * span / max(seconds - overhead, span / 32)), self.thin)
+        span = max(span, 2 * overhead)
+        # A run that seems long enough is repeated, in case it was interrupted.
+        while any(self.run() - overhead < span / 2 for _ in range(2)):
+            growth = span / max(self.least - overhead, span / 32)
+            self.plan(math.ceil(self._count * growth), self.thin)
         return self.each(overhead)
 
     def each(self, overhead: float) -> float:

@@ -101,6 +101,11 @@ def test_too_few_seconds_are_an_error(steady_clock):
         estimate(0.9999, seconds=0.02)
 
 
+def test_no_time_at_all_is_the_same_error():
+    with pytest.raises(ConvergenceError, match="too few"):
+        estimate(seconds=1e-9, theta=None)
+
+
 def test_compilation_takes_at_most_half_of_the_seconds(monkeypatch):
     now = [0.0]
     monkeypatch.setattr(clock, "time", types.SimpleNamespace(perf_counter=lambda: now[0]))
@@ -116,7 +121,7 @@ def test_compilation_takes_at_most_half_of_the_seconds(monkeypatch):
 
 def test_the_pilot_seldom_evaluates_a_dear_function(calls):
     result = estimate(0.999, theta=200, mcse=0.01)
-    evaluations = sum(steps / thin for steps, thin in calls) - result.steps / result.k
+    evaluations = sum(steps / thin for steps, thin in calls if thin) - result.steps / result.k
     assert evaluations < result.burn / 50
 
 
@@ -168,6 +173,27 @@ def test_a_slow_coordinate_that_hardly_shows_in_the_observable_is_waited_for():
         walk, [0.0, 5.0], observe=lambda x: x[0] + 0.01 * x[1], seed=0, theta=1, mcse=0.002
     )
     assert is_right(result, 0)
+
+
+class Countdown(mc.Kernel):
+    """White noise beside a counter, which the warm-up does not watch."""
+
+    def draw(self, stream, state):
+        return stream.normal()
+
+    def apply(self, state, noise):
+        return {"left": jnp.maximum(state["left"] - 1, 0), "x": noise}, mc.Info()
+
+
+def test_a_drift_that_only_the_run_shows_is_not_averaged_in(steady_clock):
+    def run(**options):
+        start, observe = {"left": 1500, "x": 0.0}, lambda s: s["x"] + 0.1 * (s["left"] > 0)
+        return mc.estimate(Countdown(), start, observe=observe, seed=0, theta=0, **options)
+
+    result = run(mcse=4e-4)
+    assert is_right(result, 0) and result.burn > 1500
+    with pytest.raises(ConvergenceError, match=r"the run did not.*drift"):
+        run(seconds=0.6)
 
 
 def two_modes(x):
