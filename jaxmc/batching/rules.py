@@ -17,6 +17,8 @@ from jaxmc.batching.site import Site, entries, settled, widen
 # Along an axis this short, a sum written out for each entry beats a library's, because it fuses
 # with its neighbours.
 SHORT_AXIS = 32
+# Fewer chains than this do not fill a vector.
+VECTOR = 16
 _WAYS = (8, 10, 9, 7, 6, 12, 11, 13, 5, 4)
 
 
@@ -53,7 +55,8 @@ def _reshape(site: Site) -> Any:
 def _reduction(combine: Callable[[Any, Any], Any]) -> Callable[[Site], Any]:
     def rule(site: Site) -> Any:
         x = site.args[0]
-        if not x.size:
+        is_long = math.prod(x.shape[axis] for axis in site.params["axes"]) > SHORT_AXIS
+        if not x.size or (is_long and site.batch[-1] < VECTOR):
             return site.bind(x)
         for axis in sorted(site.params["axes"]):
             while x.shape[axis] > 1:

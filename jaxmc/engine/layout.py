@@ -13,11 +13,11 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, SingleDeviceSharding
 
 from jaxmc import checks
+from jaxmc.batching import VECTOR
 from jaxmc.engine import hosts, plan
 from jaxmc.engine.compiler import Target, along_chains
 from jaxmc.noise import is_wide
 
-_VECTOR = 16
 # A block's largest array must be this big before a second thread pays.
 _LEAST_BYTES = 1024
 
@@ -39,7 +39,7 @@ class Layout:
         self.device_width = _width(each, self.threads, cost, self.budget)
         self.width = self.device_width * shards
         mesh = Mesh(self.devices, ("chain",)) if shards > 1 else None
-        self.target = Target(self.platform, self.device_width < _VECTOR, mesh)
+        self.target = Target(self.platform, self.device_width < VECTOR, mesh)
         self.own = own
         self.blocks = [own[i : i + self.width] for i in range(0, len(own), self.width)]
 
@@ -128,13 +128,13 @@ def _width(chains: int, threads: int, cost: plan.Cost, budget: plan.Budget) -> i
     if budget is not plan.CPU:
         widest = min(max(budget.working // cost.working, 1), budget.most_chains)
         return math.ceil(chains / math.ceil(chains / widest))
-    few = chains <= 4 or (chains < _VECTOR and cost.working >= _LEAST_BYTES // 4)
+    few = chains <= 4 or (chains < VECTOR and cost.working >= _LEAST_BYTES // 4)
     if few or cost.working >= 8 * budget.working:
         return 1  # Vectorise along the state instead.
-    widest = min(max(budget.working // cost.working, 4 * _VECTOR), budget.most_chains)
+    widest = min(max(budget.working // cost.working, 4 * VECTOR), budget.most_chains)
     threads = min(threads, max(chains * cost.working // _LEAST_BYTES, 1))
     width = math.ceil(chains / (threads * math.ceil(chains / widest / threads)))
-    grain = 4 * _VECTOR if width > 8 * _VECTOR else _VECTOR
+    grain = 4 * VECTOR if width > 8 * VECTOR else VECTOR
     return grain * math.ceil(width / grain)
 
 

@@ -61,11 +61,16 @@ def open_run(checkpoint: Checkpoint) -> Run:
     }
     tally = Tally(*values["tally"])
     return Run(
-        settings["chains"], values["draws"], settings["burn"], settings["thin"], settings["seed"],
-        tally.acceptance, tally.undefined, tree, rows and [by_chain(rows[i]) for i in order],
-        streamed, values["hidden_period"],
-        SavedSource(_rebuild(values["position"], snapshot.arrays["final"])),
-    )  # fmt: skip
+        **{name: settings[name] for name in ("chains", "burn", "thin", "seed")},
+        length=values["draws"],
+        acceptance=tally.acceptance,
+        undefined=tally.undefined,
+        _tree=tree,
+        _kept=rows and [by_chain(rows[i]) for i in order],
+        _streamed=streamed,
+        _hidden_period=values["hidden_period"],
+        _source=SavedSource(_rebuild(values["position"], snapshot.arrays["final"])),
+    )
 
 
 @dataclasses.dataclass(frozen=True)

@@ -47,10 +47,10 @@ class Function:
         data = hashlib.sha256(re.sub(r" at 0x[0-9a-f]+", "", text).encode())
         for constant in _constants(traced):
             data.update(as_bytes(constant))
+            if isinstance(constant, np.ndarray) and constant.ndim:
+                _CONVERTED[id(constant)] = constant
         # Copies leave JAX's own conversions of the user's arrays free to die: see `fresh_data`.
-        _CONVERTED.update({id(x): x for x in traced.consts if isinstance(x, np.ndarray)})
-        copies = [np.array(x) if isinstance(x, np.ndarray) else x for x in traced.consts]
-        self._evaluate = jaxpr_as_fun(ClosedJaxpr(traced.jaxpr, copies))
+        self._evaluate = jaxpr_as_fun(_with_copied_data(traced))
         # The digest holds across processes. Callbacks differ only by their addresses in the text.
         self.digest = data.hexdigest()
         self._identity = (self.digest, text)
@@ -99,6 +99,18 @@ def as_bytes(value: Any) -> bytes:
     if isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
         value = jax.random.key_data(value)
     return np.asarray(value).tobytes()
+
+
+def _with_copied_data(value: Any) -> Any:
+    """A closed jaxpr with its own copies of NumPy arrays, in its inner calls too."""
+    if not isinstance(value, ClosedJaxpr) or not any(map(np.ndim, _constants(value))):
+        return value
+    eqns = [
+        eqn.replace(params={name: _with_copied_data(x) for name, x in eqn.params.items()})
+        for eqn in value.eqns
+    ]
+    copies = [np.array(x) if isinstance(x, np.ndarray) else x for x in value.consts]
+    return ClosedJaxpr(value.jaxpr.replace(eqns=eqns), copies)
 
 
 def _constants(value: Any) -> Iterator[Any]:
