@@ -115,6 +115,8 @@ class Learner:
                 break
             chosen += more
         edges = np.quantile(np.concatenate(scores), np.arange(1, BINS) / BINS)
+        # Edges that tie on an atom, such as the start, part to give it a bin of its own.
+        edges = np.sort(edges + np.resize([-1e-3, 1e-3], len(edges)))
         return scorer._replace(edges=edges.astype(np.float32))
 
     def _measure(self, rows: tuple[Array, Array], shift: Any, weights: Any) -> np.ndarray:

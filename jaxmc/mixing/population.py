@@ -42,11 +42,13 @@ class Purpose(enum.Enum):
 class Population:
     """`size` chains, whose time starts `burn` steps after `start`, seen through `statistic`.
 
-    `example` is zeros (component, 1) of the statistic's type, and `wave` chains run at once.
+    `start` and `position` are from `starts.resolve`. `example` is zeros (component, 1) of the
+    statistic's type. At most `wave` chains run at once.
     """
 
     kernel: Kernel
     start: Any
+    position: Any
     size: int
     seed: int
     statistic: Any
@@ -68,11 +70,14 @@ class Population:
         shapes = value_shapes(kernel, observer(kernel, position, statistic), position)
         example = components(jax.tree.map(lambda x: np.zeros((*x.shape, 1), x.dtype), shapes))
         wave = min(max(_WAVE_BYTES // plan.size(position), 64), MOST_IN_WAVE)
-        population = cls(kernel, start, size, seed, statistic, example, wave)
-        if untuned(kernel):
-            scouts = population.replace(size=_TUNING_CHAINS, purpose=Purpose.TUNING)
-            return population.replace(kernel=next(scouts.waves())[0].kernel)
-        return population
+        population = cls(kernel, start, position, size, seed, statistic, example, wave)
+        if not untuned(kernel):
+            return population
+        scouts = launch(
+            kernel, population._starts(np.arange(_TUNING_CHAINS)), chains=_TUNING_CHAINS, seed=seed,
+            purpose=Purpose.TUNING.value,
+        )  # fmt: skip
+        return population.replace(kernel=scouts.kernel)
 
     def replace(self, **changes: Any) -> "Population":
         return dataclasses.replace(self, **changes)
@@ -82,10 +87,9 @@ class Population:
         width = math.ceil(self.size / math.ceil(self.size / self.wave))
         with Progress("Running the reference", self.size * self.burn) as progress:
             for first in range(0, self.size, width):
-                chains = launch(
-                    self.kernel, self._starts(first, width), chains=width, seed=self.seed,
-                    first_chain=first, purpose=self.purpose.value,
-                )  # fmt: skip
+                ids = np.arange(first, first + width, dtype=np.uint32)
+                chains = Chains(self.kernel, self.position, ids, self.seed, self.purpose.value)
+                chains.begin(self._starts(ids))
                 for _ in chains.rounds(self.burn):
                     progress.update(first * self.burn + width * chains.step)
                 chains.observe(self.statistic)
@@ -113,11 +117,10 @@ class Population:
         counts[0] = first.counts[0]
         return counts
 
-    def _starts(self, first: int, width: int) -> Any:
+    def _starts(self, ids: np.ndarray) -> Any:
         if not isinstance(self.start, PerChain):
             return self.start
-        rows = np.arange(first, first + width)
-        return PerChain(jax.tree.map(lambda x: x[rows % len(x)], self.start.positions))
+        return PerChain(jax.tree.map(lambda x: x[ids % len(x)], self.start.positions))
 
 
 def present(chains: Chains) -> np.ndarray:

@@ -12,7 +12,6 @@ from jaxmc.engine import starts
 from jaxmc.engine.starts import PerChain
 from jaxmc.errors import InputError
 from jaxmc.finite import FiniteChain
-from jaxmc.kernels.base import Kernel
 from jaxmc.kernels.combinators import Combination
 from jaxmc.mixing.population import Population, Purpose, in_random_order
 from jaxmc.models.autoregressive import AR1
@@ -72,17 +71,25 @@ def stationary_draws(model: Any, chains: Population, steps: int, sample: Any) ->
     if sample is None:
         late = LATER * max(steps, 1)
         guide = guide.replace(size=min(chains.size, guide.size), burn=late)
-        return Draws(f"other chains at step {late:,}", guide, test.replace(burn=late), False)
+        description = f"the chain's own law at step {late:,}, since the stationary one is unknown"
+        return Draws(description, guide, test.replace(burn=late), is_stationary=False)
+    size = 1 if callable(sample) else _length(sample)
+    given = sample if callable(sample) or isinstance(sample, PerChain) else PerChain(sample)
+    start, position = starts.resolve(chains.kernel, given, size)
+    ours, theirs = (jax.tree.map(np.shape, each) for each in (chains.position, position))
+    if ours != theirs:
+        raise InputError(
+            f"A position has shape {ours}, but each draw in sample has shape {theirs}. Give "
+            "positions shaped (draw, ...), such as run.final."
+        )
     if callable(sample):
-        guide = guide.replace(start=sample)
-        test = test.replace(start=sample, size=max(chains.size, 2 * guide.size))
+        guide = guide.replace(start=start)
+        test = test.replace(start=start, size=max(chains.size, 2 * guide.size))
     else:
-        positions, size = _positions(chains.kernel, sample)
-        positions, cut = in_random_order(positions, chains.seed), min(size // 4, guide.size)
+        positions, cut = in_random_order(start.positions, chains.seed), min(size // 4, guide.size)
         first, rest = (jax.tree.map(lambda x, s=s: x[s], positions) for s in np.s_[:cut, cut:])
         guide = guide.replace(start=PerChain(first), size=cut)
         test = test.replace(start=PerChain(rest), size=size - cut)
-    _require_like(chains, guide)
     return Draws(f"{test.size:,} stationary draws", guide, test, is_given=not callable(sample))
 
 
@@ -92,11 +99,11 @@ def _sampler(model: Any, chains: Population) -> Any:
     if cards_of(model):
         return functools.partial(jax.random.permutation, x=cards_of(model))
     if isinstance(model, AR1):
-        return functools.partial(jax.random.normal, shape=_position(chains).shape)
+        return functools.partial(jax.random.normal, shape=chains.position.shape)
     return None
 
 
-def _positions(kernel: Kernel, sample: Any) -> tuple[Any, int]:
+def _length(sample: Any) -> int:
     positions = sample.positions if isinstance(sample, PerChain) else sample
     first = positions if isinstance(positions, list) else next(iter(jax.tree.leaves(positions)), 0)
     size = len(first) if hasattr(first, "__len__") and getattr(first, "shape", None) != () else 0
@@ -105,17 +112,4 @@ def _positions(kernel: Kernel, sample: Any) -> tuple[Any, int]:
             "sample must be a function of a key, or at least 16 independent stationary positions "
             f"shaped (draw, ...), such as run.final; got {size}."
         )
-    return starts.resolve(kernel, PerChain(positions), size)[0].positions, size
-
-
-def _require_like(chains: Population, draws: Population) -> None:
-    ours, theirs = (jax.tree.map(np.shape, _position(each)) for each in (chains, draws))
-    if ours != theirs:
-        raise InputError(
-            f"A position has shape {ours}, but each draw in sample has shape {theirs}. Give "
-            "positions shaped (draw, ...), such as run.final."
-        )
-
-
-def _position(chains: Population) -> Any:
-    return starts.resolve(chains.kernel, chains.start, chains.size)[1]
+    return size

@@ -72,6 +72,13 @@ def test_the_estimate_is_the_histogram_of_the_chains_that_sample_runs():
     np.testing.assert_allclose(tv_curve(WEATHER, steps=5, **SURE).estimate[1:], expected)
 
 
+@pytest.mark.slow
+def test_a_numbered_label_is_read_once_in_float64():
+    chain = mc.FiniteChain(WEATHER.matrix, labels=[2, 1, 0])
+    with jax.enable_x64(True):
+        assert covers(tv_curve(chain, 0, steps=20, **SURE), chain.tv(20, 0))
+
+
 def test_waves_change_nothing(monkeypatch):
     whole = tv_curve(TOP, steps=9, chains=4094, seed=1).to_dict()
     monkeypatch.setattr(population, "MOST_IN_WAVE", 1400)  # Three of 1365, one chain too many.
