@@ -39,7 +39,7 @@ def over_chains(function: Callable[..., Any], batch: tuple[int, ...]) -> Callabl
         values = _evaluate(batch, traced, jax.tree.leaves(args))
         results, tree = jax.tree.flatten(shapes)
         pairs = zip(values, results, strict=True)
-        return tree.unflatten(spread(value, result.shape, batch) for value, result in pairs)
+        return jax.tree.unflatten(tree, [spread(x, result.shape, batch) for x, result in pairs])
 
     return batched
 

@@ -36,8 +36,8 @@ def noise_block(
     pairs = first // 2 + lax.broadcasted_iota(U32, batch, 0)
     packed = over_chains(draw_pair, batch)(jnp.broadcast_to(ids, batch), pairs)
     leaves, tree = jax.tree.flatten(template[0])
-    return lambda offset, odd: tree.unflatten(
-        _read(x, leaf.dtype, offset, odd) for x, leaf in zip(packed, leaves, strict=True)
+    return lambda offset, odd: jax.tree.unflatten(
+        tree, [_read(x, leaf.dtype, offset, odd) for x, leaf in zip(packed, leaves, strict=True)]
     )
 
 

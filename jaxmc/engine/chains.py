@@ -1,6 +1,7 @@
 """A batch of running chains, and the host loop that moves them."""
 
 import copy
+import dataclasses
 import functools
 import time
 from collections.abc import Callable, Iterator
@@ -24,7 +25,8 @@ AUDITED_CHAINS = 64
 _STARTS, _STEPS = 0, 1
 
 
-class Chunk(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Chunk:
     """Consecutive draws of one block. `values` is only valid during the call that receives it."""
 
     block: int
@@ -113,7 +115,10 @@ class Chains:
     def restore(self, states: Any, step: int) -> None:
         """Go on from exported states, or from the list of their leaves."""
         tree = jax.tree.structure(value_shapes(self.kernel, None, self.example))
-        self.states, self.step = self._scatter(tree.unflatten(jax.tree.leaves(states))), step
+        self.states, self.step = (
+            self._scatter(jax.tree.unflatten(tree, jax.tree.leaves(states))),
+            step,
+        )
 
     def select(self, indices: np.ndarray) -> "Chains":
         """Some of the chains, repeats allowed. Each goes on exactly as it would have here."""

@@ -88,7 +88,7 @@ class Layout:
         try:
             return spare.get_nowait(), spare.put
         except queue.Empty:
-            return self.place(tree.unflatten(np.zeros(*shape) for shape in shapes)), spare.put
+            return self.place(jax.tree.unflatten(tree, [np.zeros(*s) for s in shapes])), spare.put
 
     def replicate(self, tree: Any) -> Any:
         return jax.device_put(tree, self._sharding(0))

@@ -28,7 +28,7 @@ def _measured_period(chains: Chains) -> int:
     some.observe(None)
     leaves = jax.tree.leaves(collect(some, _STEPS))
     paths = np.concatenate([x.reshape(len(some), _STEPS, -1) for x in leaves], axis=-1)
-    gaps = []
+    gaps: list[int] = []
     for path in paths:
         _, first, which = np.unique(path, axis=0, return_index=True, return_inverse=True)
         gaps.extend(np.arange(_STEPS) - first[which.ravel()])

@@ -142,7 +142,7 @@ def _checked_step(kernel: Kernel, state: Any, noise: Any) -> tuple[Any, Info]:
             f"A step of {type(kernel).__name__} turns a state of type {before} into {after}. "
             "Give a start of the shape and dtype that the step returns."
         )
-    dtypes = (U32, U32, jnp.float32)
+    dtypes: tuple[Any, ...] = (U32, U32, jnp.float32)
     counts = (x if x is None else jnp.asarray(x, t) for x, t in zip(info, dtypes, strict=True))
     return moved, Info(*counts)
 

@@ -28,7 +28,7 @@ class SaveTimer:
     def __init__(self) -> None:
         self._due = time.monotonic() + SAVE_SECONDS
 
-    def when_due(self, save: Callable[[], None]) -> None:
+    def when_due(self, save: Callable[[], object]) -> None:
         began = time.monotonic()
         if hosts.collect(began >= self._due)[0]:
             save()

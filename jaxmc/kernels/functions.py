@@ -57,7 +57,7 @@ class Function:
 
     def __call__(self, *args: Any) -> Any:
         values = self._evaluate(*jax.tree.leaves(args))
-        return jax.tree.structure(self.result).unflatten(values)
+        return jax.tree.unflatten(jax.tree.structure(self.result), values)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Function) and self._identity == other._identity

@@ -82,10 +82,11 @@ def shifted(position: Any, jump: Array) -> Any:
     """`position` plus a flat vector of all its coordinates."""
     leaves, tree = jax.tree.flatten(position)
     ends = np.cumsum([leaf.size for leaf in leaves])
-    return tree.unflatten(
+    moved = (
         leaf + jump[end - leaf.size : end].reshape(leaf.shape)
         for leaf, end in zip(leaves, ends, strict=True)
     )
+    return jax.tree.unflatten(tree, moved)
 
 
 def _times(factor: Array, noise: Array) -> Array:

@@ -42,7 +42,7 @@ class Shuffle(Kernel):
 
     @property
     def state_kind(self) -> Hashable:
-        return type(self), self.cards
+        return self.name, self.cards
 
     @property
     def state_count(self) -> int:
