@@ -7,11 +7,11 @@ import numpy as np
 
 from jaxmc import checks, mixing
 from jaxmc.coupling.bounds import UpperBound, checked_steps, measure, upper_bound
+from jaxmc.coupling.decks import parts
 from jaxmc.coupling.experiment import Experiment
 from jaxmc.display import Result, Table
 from jaxmc.engine.precision import in_enough_precision
 from jaxmc.errors import InputError, LimitError
-from jaxmc.finite import FiniteChain
 from jaxmc.finite.kernel import FiniteKernel
 from jaxmc.mixing.band import THRESHOLD
 from jaxmc.mixing.curve import TVCurve
@@ -97,15 +97,15 @@ def bracket(
         model, start, steps=steps, chains=chains, seed=seed, confidence=each, **options
     )
     above = upper_bound(meetings, steps, reach, each)
-    return Bracket(below, above, _exact(model, experiment.start, steps), confidence)
+    return Bracket(below, above, _exact(model, experiment, steps), confidence)
 
 
-def _exact(model: Any, start: Any, steps: int) -> np.ndarray | None:
-    """`start` is as the engine holds it: an array if it is one position, with states by number."""
-    if not isinstance(start, np.ndarray):
+def _exact(model: Any, experiment: Experiment, steps: int) -> np.ndarray | None:
+    start, part = experiment.start, parts(experiment.kernel)[0]
+    if not isinstance(start, np.ndarray):  # It is random, or differs between chains.
         return None
-    if isinstance(model, FiniteChain):
-        start = model.labels[start]
+    if isinstance(part, FiniteKernel):
+        start = part.chain.labels[start]
     try:
         return mixing.exact_tv(model, steps, start)
     except (InputError, LimitError):  # The states cannot be listed, or are too many.

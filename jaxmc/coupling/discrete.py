@@ -63,7 +63,8 @@ class SitePair(Pair):
 
     def apply(self, state: Any, noise: Any) -> tuple[Any, Info]:
         (x, y), ((site, log_uniform), spare) = state, noise
-        found = settled(_previous_difference(x, y, site))
+        # The flips wait for the search, or XLA would copy the lattices that it reads.
+        found, x, y = settled((_previous_difference(x, y, site), x, y))
         # At the last such site both must try it, and two uniforms let just one of them flip.
         own = either(found == _EQUAL, (site, log_uniform), (found, spare))
         return paired(self.kernel.apply(x, (site, log_uniform)), self.kernel.apply(y, own))

@@ -28,7 +28,7 @@ _SIZES = (2, 16, 128, 1024, *(2**power for power in range(12, 33)))
 _SMALL_BATCH, _LEAST_BYTES = 128, 4096
 _LEAST_LEG = 32
 # Making a smaller batch takes about as long as stepping through this much state and noise.
-_REPACKING_BYTES = 2**23
+_REPACKING_BYTES = 2**21
 
 # Moves the chains by so many steps. Their first columns are the pairs with these numbers.
 Advance = Callable[[Chains, int, np.ndarray], None]
