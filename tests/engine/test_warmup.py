@@ -1,6 +1,3 @@
-import json
-import zipfile
-
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -8,10 +5,7 @@ from laws import SIGMAS, follows
 from scipy import stats
 
 import jaxmc as mc
-
-
-def gaussian(x):
-    return -0.5 * jnp.sum(x * x)
+from benchmarks.posteriors import gaussian, posteriordb
 
 
 @pytest.mark.parametrize(
@@ -60,43 +54,11 @@ def test_an_improper_density_is_named():
         mc.sample(mc.random_walk(lambda x: 0.0), 0, chains=64, draws=1, seed=0)
 
 
-def mesquite(data):
-    y = np.log(data["weight"])
-    x = np.log(np.prod([data[name] for name in ("diam1", "diam2", "canopy_height")], axis=0))
-
-    def density(p):
-        residuals = (y - p[0] - p[1] * x) / p[2]
-        return gaussian(residuals) - len(y) * jnp.log(p[2])
-
-    return density, [0, 0, 1], None
-
-
-def eight_schools(data):
-    y, sigma = np.array(data["y"]), np.array(data["sigma"])
-
-    def natural(p):
-        return jnp.append(
-            p["mu"] + jnp.exp(p["log_tau"]) * p["z"], jnp.stack([p["mu"], jnp.exp(p["log_tau"])])
-        )
-
-    def density(p):
-        theta, mu, tau = natural(p)[:8], p["mu"], jnp.exp(p["log_tau"])
-        prior = gaussian(p["z"]) + gaussian(mu / 5) - jnp.log1p((tau / 5) ** 2) + p["log_tau"]
-        return prior + gaussian((y - theta) / sigma)
-
-    return density, {"z": np.zeros(8), "mu": 0, "log_tau": 0}, natural
-
-
-@pytest.mark.parametrize("model", [mesquite, eight_schools])
-def test_real_posteriors_match_their_references(data, model):
-    (folder,) = (data / "posteriordb").glob(f"{model.__name__}*")
-    with zipfile.ZipFile(folder / "data.json.zip") as archive:
-        density, start, observe = model(json.loads(archive.read(archive.namelist()[0])))
-    expected = list(json.loads((folder / "expected.json").read_text()).values())
-    mean, error, sd = (np.array([row[k] for row in expected]) for k in ("mean", "mcse_mean", "sd"))
-    run = mc.sample(
-        mc.random_walk(density), start, chains=4096, draws=1000, seed=0, observe=observe
-    )
+@pytest.mark.parametrize("name", ["mesquite", "eight_schools"])
+def test_real_posteriors_match_their_references(data, name):
+    density, start, natural, mean, error, sd = posteriordb(name)
+    walk = mc.random_walk(density)
+    run = mc.sample(walk, start, chains=4096, draws=1000, seed=0, observe=natural)
     assert run.converged
     # The reference's own error is fixed, and is most of the total.
     assert (np.abs(run.mean - mean) < 3 * np.hypot(run.mcse, error)).all()

@@ -1,0 +1,1 @@
+"""jaxmc beside its peers. Run `python -m benchmarks --help` in the repository."""

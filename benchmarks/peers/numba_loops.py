@@ -1,0 +1,119 @@
+"""Parallel Numba loops over chains. Each changes its first argument in place and returns it."""
+
+from types import SimpleNamespace
+
+import numpy as np
+from numba import njit, prange, uint64
+
+compiled = njit(parallel=True, fastmath=True)
+
+
+def loops(size: int) -> SimpleNamespace:
+    """The dimension, deck or side is a constant here, which makes some loops twice as fast."""
+
+    @compiled
+    def gaussian_walk(points, steps, scale):
+        for chain in prange(len(points)):
+            x, y = points[chain], np.empty_like(points[chain])
+            current = -0.5 * np.sum(x * x)
+            for _ in range(steps):
+                proposed = 0.0
+                for i in range(size):
+                    y[i] = x[i] + scale * np.random.standard_normal()
+                    proposed -= 0.5 * y[i] * y[i]
+                if np.log(np.random.random()) < proposed - current:
+                    current = proposed
+                    for i in range(size):
+                        x[i] = y[i]
+        return points
+
+    @compiled
+    def random_transposition(decks, steps):
+        for chain in prange(len(decks)):
+            deck = decks[chain]
+            for _ in range(steps):
+                i, j = np.random.randint(size), np.random.randint(size)
+                deck[i], deck[j] = deck[j], deck[i]
+        return decks
+
+    @compiled
+    def top_to_random(decks, steps):
+        for chain in prange(len(decks)):
+            deck = decks[chain]
+            for _ in range(steps):
+                place, top = np.random.randint(size), deck[0]
+                for i in range(place):
+                    deck[i] = deck[i + 1]
+                deck[place] = top
+        return decks
+
+    @compiled
+    def riffle(decks, steps):
+        """Random bits name the hands, 52 to a draw, and the dealing has no branch."""
+        for chain in prange(len(decks)):
+            deck, old, hands = decks[chain], np.empty_like(decks[chain]), np.empty(size, np.int64)
+            for _ in range(steps):
+                top, bottom = 0, size
+                for first in range(0, size, 52):
+                    bits = np.int64(np.random.random() * 2.0**52)
+                    for i in range(first, min(first + 52, size)):
+                        hand = bits >> (i - first) & 1
+                        hands[i], old[i] = hand, deck[i]
+                        bottom -= hand
+                for i in range(size):
+                    deck[i] = old[top + hands[i] * (bottom - top)]
+                    top, bottom = top + 1 - hands[i], bottom + hands[i]
+        return decks
+
+    @njit(inline="always")
+    def alignment(spins, i, j):
+        last = size - 1
+        up, down = i - 1 if i else last, i + 1 if i < last else 0
+        left, right = j - 1 if j else last, j + 1 if j < last else 0
+        return spins[i, j] * (spins[up, j] + spins[down, j] + spins[i, left] + spins[i, right])
+
+    @compiled
+    def ising(lattices, tries, beta, sweep):
+        """Metropolis on sites in reading order, or at random."""
+        accept = np.exp(-2 * beta * np.arange(5))
+        for chain in prange(len(lattices)):
+            spins, i, j = lattices[chain], 0, 0
+            for _ in range(tries):
+                if not sweep:
+                    i, j = np.random.randint(size), np.random.randint(size)
+                elif j + 1 < size:
+                    j += 1
+                else:
+                    i, j = i + 1 if i + 1 < size else 0, 0
+                cost = alignment(spins, i, j)
+                if cost <= 0 or np.random.random() < accept[cost]:
+                    spins[i, j] = -spins[i, j]
+        return lattices
+
+    return SimpleNamespace(**locals(), expert_ising_32=expert_ising_32)
+
+
+@njit(inline="always")
+def _splitmix(state):
+    state += uint64(0x9E3779B97F4A7C15)
+    word = (state ^ state >> uint64(30)) * uint64(0xBF58476D1CE4E5B9)
+    word = (word ^ word >> uint64(27)) * uint64(0x94D049BB133111EB)
+    return state, word ^ word >> uint64(31)
+
+
+@compiled
+def expert_ising_32(lattices, tries, beta, sweep):
+    """The same for a side of 32 alone, with an inline generator and no branch."""
+    accept = (np.minimum(1, np.exp(-2 * beta * np.arange(-4, 5))) * 2**32).astype(np.int64)
+    for chain in prange(len(lattices)):
+        s, state = lattices[chain], uint64(chain) << uint64(40)
+        for t in range(tries):
+            state, word = _splitmix(state)
+            if sweep:
+                i = t >> 4 & 31
+                j = (t << 1 | (i + (t >> 9)) & 1) & 31
+            else:
+                i, j = np.int64(word & uint64(31)), np.int64(word >> uint64(5) & uint64(31))
+            near = s[i + 1 & 31, j] + s[i - 1 & 31, j] + s[i, j + 1 & 31] + s[i, j - 1 & 31]
+            s[i, j] *= 1 - 2 * (np.int64(word >> uint64(32)) < accept[s[i, j] * near + 4])
+    return lattices
