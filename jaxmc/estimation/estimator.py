@@ -84,7 +84,7 @@ def _estimate(
             run.until_error(targets)
         if not (fault := run.fault):
             return report(run, observables, choice, costs, given is None, clock.used)
-        if targets is None or fault.sparse or attempt == ATTEMPTS:
+        if targets is None or attempt == ATTEMPTS:
             raise ConvergenceError(
                 f"The warm-up passed, but the run did not, after {run.chains.step:,} steps of "
                 f"{len(chains)} chains. {fault.sentence} Use a kernel that mixes faster."

@@ -14,13 +14,13 @@ from jaxmc.estimation import settling
 from jaxmc.estimation.clock import Clock
 from jaxmc.estimation.observables import Observables
 from jaxmc.estimation.pilot import Stage
+from jaxmc.reducers.moments import Moments, Sums
 from jaxmc.thinning.cost import strides
 
 # However loose the target, a run has this much, so that mean ± 1.96 mcse covers 95% of the time.
 LEAST_DRAWS, LEAST_ESS, LEAST_EVENTS = 4, 1000, 100
 HURRIED = 0.2  # A run that the clock cuts short needs this share of it.
 MARGIN = 1.05
-MOST_DOUBLINGS = 6  # To dilute a few outlying values.
 MOST_WORK = 1e14
 
 
@@ -50,7 +50,7 @@ class Measurement:
 
     def until_error(self, targets: list[np.ndarray]) -> None:
         """Lengths are planned in a few long legs, so the draws' luck hardly decides the stop."""
-        stage, doublings = self._stage, 0
+        stage = self._stage
         excess = max(
             (sample.mcse / target[sample.usable]).max() ** 2 * min(k / stage.spacing, 1)
             for sample, target, k in zip(stage.samples, targets, self._k, strict=True)
@@ -66,12 +66,9 @@ class Measurement:
                 for _ in self._rounds(steps):
                     progress.update(self.steps)
             self._summarise()
-            if self.fault and self.fault.sparse and doublings < MOST_DOUBLINGS:
-                steps, doublings = 2 * self.steps, doublings + 1
-            elif self.fault or (excess := self._excess(targets)) <= 1:
+            if self.fault or (excess := self._excess(targets)) <= 1:
                 return
-            else:
-                steps = self.steps * excess * MARGIN
+            steps = self.steps * excess * MARGIN
 
     def until_time(self, clock: Clock) -> None:
         """A leg takes part of the time that is left, so that a misjudged speed does no harm."""
@@ -113,20 +110,25 @@ class Measurement:
     def _summarise(self) -> None:
         observables, draws = self._observables, self._recording.draws
         moments = self._recording.merged()["moments"]
-        self.summaries, self.usable, self.fault = moments.finish(draws), [], None
-        for reducer, sums, summary in zip(
-            moments.reducers, moments.carries or (), self.summaries, strict=True
-        ):
-            full = max(draws // reducer.every // reducer.length, 1)
-            means = sums.origin + sums.batches[:full] / reducer.length
-            events = settling.events(np.moveaxis(means.reshape(full, -1, len(self.chains)), 2, 0))
-            frequent = events.reshape(np.shape(summary.mean)) >= settling.LEAST_EVENTS
-            self.usable.append(np.isfinite(summary.mcse) & frequent)
-        groups = zip(
-            observables.grouped(self.summaries), observables.flat(self.usable), strict=True
-        )
-        for index, (summaries, usable) in enumerate(groups):
-            if fault := settling.fault_of(summaries, usable):
+        self.summaries, self.fault = moments.finish(draws), None
+        # What the pilot passed stays usable: running on to dilute an outlier would bias the mean.
+        passed = observables.arrays([sample.usable for sample in self._stage.samples])
+        parts = zip(self.summaries, passed, moments.reducers, moments.carries or (), strict=True)
+        self.usable = [
+            np.isfinite(summary.mcse) & (ok if ok.all() else ok | _frequent(reducer, sums, draws))
+            for summary, ok, reducer, sums in parts
+        ]
+        usable = observables.flat(self.usable)
+        for index, summaries in enumerate(observables.grouped(self.summaries)):
+            if fault := settling.fault_of(summaries, usable[index]):
                 self.fault = fault._replace(sentence=observables.label(index, fault.sentence))
                 if not all(np.isfinite(summary.mean).all() for summary in summaries):
                     raise SamplingError(f"{self.fault.sentence} Make `observe` finite everywhere.")
+
+
+def _frequent(reducer: Moments, sums: Sums, draws: int) -> np.ndarray:
+    """Which components have had enough rare events, judged by their whole batches."""
+    whole = max(draws // reducer.every // reducer.length, 1)
+    means = np.moveaxis(sums.origin + sums.batches[:whole] / reducer.length, -1, 0)
+    events = settling.events(means.reshape(*means.shape[:2], -1))
+    return events.reshape(means.shape[2:]) >= settling.LEAST_EVENTS

@@ -33,6 +33,12 @@ class Observables:
         rows = self.grouped([np.reshape(x, (*np.shape(x)[:axes], -1)) for x in leaves])
         return [np.concatenate(row, axis=-1) if len(row) > 1 else row[0] for row in rows]
 
+    def arrays(self, flat: list[np.ndarray]) -> list[np.ndarray]:
+        """The inverse of `flat`."""
+        shapes = jax.tree.leaves(self._shapes)
+        parts = np.split(np.concatenate(flat), np.cumsum([x.size for x in shapes[:-1]], dtype=int))
+        return [part.reshape(x.shape) for part, x in zip(parts, shapes, strict=True)]
+
     def like_values(self, leaves: list[Any]) -> Any:
         return jax.tree.unflatten(jax.tree.structure(self._shapes), leaves)
 

@@ -168,9 +168,9 @@ def test_a_rare_event_is_sampled_until_it_has_an_error_bar():
 
 
 def test_a_slow_coordinate_that_hardly_shows_in_the_observable_is_waited_for():
-    walk = mc.random_walk(lambda x: -0.5 * x @ x, scale=[2.4, 0.1])
+    walk = mc.random_walk(lambda x: -0.5 * x @ x, scale=[2.4, 0.03])
     result = mc.estimate(
-        walk, [0.0, 5.0], observe=lambda x: x[0] + 0.01 * x[1], seed=0, theta=1, mcse=0.002
+        walk, [0.0, 5.0], observe=lambda x: x[0] + 0.003 * x[1], seed=0, theta=1, mcse=0.0015
     )
     assert is_right(result, 0)
 
