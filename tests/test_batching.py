@@ -29,6 +29,7 @@ def indexing(x, i, key):
         (x[i], rows[i], jnp.take(x, i), x.at[unsigned].get(mode="clip"), jnp.asarray(MATRIX)[i]),
         (x.at[i].set(7), x.at[i].add(x[0]), rows.at[i].set(x[:2]), rows.at[unsigned].add(1)),
         (x.at[i].set(7, mode="clip"), x.at[jnp.array([i, 0])].add(1), x.at[2].set(i)),
+        (x[jnp.array([[i, 0], [1, i]])], rows[jnp.array([i, 0])], x.at[jnp.argsort(x)].set(x)),
     )
 
 

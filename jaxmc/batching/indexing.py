@@ -1,4 +1,4 @@
-"""x[i] and x.at[i] along the first axis, where each chain has its own x and one index i.
+"""x[i] and x.at[i] along the first axis, where each chain has its own x.
 
 `vmap` makes these a batched gather or scatter, for which XLA transposes the whole state. On a short
 axis a select for each entry is quickest, and on a long one, flat indices into the state as it lies.
@@ -27,13 +27,22 @@ def _slice(site: Site) -> Any:
 def _gather(site: Site) -> Any:
     numbers = site.params["dimension_numbers"]
     if not (
-        site.shapes[1] == (1,)
-        and site.shape == site.shapes[0][1:]
+        _indexes_first_axis(site, site.shape)
         and tuple(numbers.start_index_map) == tuple(numbers.collapsed_slice_dims) == (0,)
         and site.params["mode"] in (_Mode.CLIP, _Mode.PROMISE_IN_BOUNDS)
     ):
         return None
-    return _read(site, site.full(1)[0])
+    return _read(site, _indices(site))
+
+
+def _indexes_first_axis(site: Site, picked: tuple[int, ...]) -> bool:
+    """Whether one index picks a whole row, or many indices pick numbers from a vector."""
+    (_, *rest), (*many, width) = site.shapes[:2]
+    return width == 1 and not (rest and many) and picked == (*many, *rest)
+
+
+def _indices(site: Site) -> Any:
+    return lax.squeeze(site.full(1), [len(site.shapes[1]) - 1])
 
 
 def _read(site: Site, index: Any) -> Any:
@@ -41,7 +50,7 @@ def _read(site: Site, index: Any) -> Any:
     if not site.varies[0] or x.size >= 2**30:
         return None
     index = settled(jnp.clip(_signed(index), 0, length - 1).astype(jnp.int32))
-    if length > _SHORT_READ:
+    if length > _SHORT_READ or index.shape != site.batch:
         return settled(x.reshape(-1).at[_flat(index, x)].get(mode="promise_in_bounds"))
     index, (result, *others) = widen(index, tuple(rest), site.batch), entries(x, 0)
     for i, entry in enumerate(others, 1):
@@ -53,18 +62,25 @@ def _write(method: str) -> Callable[[Site], Any]:
     def rule(site: Site) -> Any:
         shape, numbers = site.shapes[0], site.params["dimension_numbers"]
         if not (
-            site.shapes[1:] == [(1,), shape[1:]]
+            _indexes_first_axis(site, site.shapes[2])
             and tuple(numbers.scatter_dims_to_operand_dims) == (0,)
             and tuple(numbers.inserted_window_dims) == (0,)
             and site.params["mode"] != _Mode.CLIP
             and math.prod(shape + site.batch) < 2**30
         ):
             return None
-        index = jnp.clip(_signed(site.full(1)[0]), -1, shape[0]).astype(jnp.int32)
-        x, (index, new) = site.full(0), settled((index, site.full(2)))
-        if shape[0] > _SHORT_WRITE:
-            places = x.reshape(-1).at[_flat(index, x)]
-            options = {"mode": "drop", "unique_indices": True, "wrap_negative_indices": False}
+        index = jnp.clip(_signed(_indices(site)), -1, shape[0]).astype(jnp.int32)
+        x, (index, new), single = (
+            site.full(0),
+            settled((index, site.full(2))),
+            site.shapes[1] == (1,),
+        )
+        if shape[0] > _SHORT_WRITE or not single:
+            places, unique = (
+                x.reshape(-1).at[_flat(index, x)],
+                single or site.params["unique_indices"],
+            )
+            options = {"mode": "drop", "unique_indices": unique, "wrap_negative_indices": False}
             return getattr(places, method)(new, **options).reshape(x.shape)
         chosen = lax.broadcasted_iota(jnp.int32, x.shape, 0) == widen(index, shape, site.batch)
         new = widen(new, shape, site.batch)
@@ -84,7 +100,7 @@ def _flat(index: Any, x: Any) -> Any:
     """The places of x[index] in the flattened x, which is (entry, ..., chain)."""
     stride = math.prod(x.shape[1:])
     within = lax.iota(jnp.int32, stride).reshape(x.shape[1:])
-    return jnp.broadcast_to(index * stride, within.shape) + within
+    return lax.add(*jnp.broadcast_arrays(index * stride, within))
 
 
 RULES: dict[str, Callable[[Site], Any]] = {

@@ -33,18 +33,17 @@ def launch(
     *,
     chains: int,
     seed: int,
-    first_chain: int = 0,
     purpose: tuple[int, ...] = (),
     between_rounds: Callable[[], None] = lambda: None,
 ) -> Chains:
     """Chains at step 0. A walk with no scale is tuned first, which moves them from their starts.
 
-    `first_chain` numbers the chains, so that a large batch can run in waves. Another `purpose`
-    gives the same seed unrelated streams. `between_rounds` is called often during the warm-up.
+    Another `purpose` gives the same seed unrelated streams. `between_rounds` is called often during
+    the warm-up.
     """
     chains = checks.whole("chains", chains, 1)
     kernel, start, example = prepare(kernel, start, chains)
-    ids = np.arange(first_chain, first_chain + chains, dtype=np.uint32)
+    ids = np.arange(chains, dtype=np.uint32)
     warmup = Warmup(kernel, start, example, ids, seed, purpose)
     warmup.finish(between_rounds)
     batch = Chains(with_scales(kernel, warmup.scales), example, ids, seed, purpose)

@@ -10,7 +10,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, SingleDeviceSharding
+from jax.sharding import Mesh, NamedSharding
 
 from jaxmc import checks
 from jaxmc.batching import VECTOR
@@ -70,8 +70,14 @@ class Layout:
     def cut(self, tree: Any, index: int) -> Any:
         """One block's columns of host arrays (..., chain) that cover all the chains."""
         block = self.blocks[index]
-        columns = np.minimum(np.arange(block.start, block.start + self.width), block.stop - 1)
-        return jax.tree.map(lambda x: np.take(x, columns, axis=-1), tree)
+
+        def columns(x: np.ndarray) -> np.ndarray:
+            part = np.empty((*x.shape[:-1], self.width), x.dtype)
+            part[..., : len(block)] = x[..., block.start : block.stop]
+            part[..., len(block) :] = x[..., block.stop - 1 : block.stop]
+            return part
+
+        return jax.tree.map(columns, tree)
 
     def place(self, tree: Any) -> Any:
         """Put a block's arrays (..., chain) on the devices."""
@@ -103,7 +109,7 @@ class Layout:
 
     def _sharding(self, rank: int) -> Any:
         if self.target.mesh is None:
-            return SingleDeviceSharding(self.devices[0])
+            return self.devices[0]
         return NamedSharding(self.target.mesh, along_chains(rank))
 
 

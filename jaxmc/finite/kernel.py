@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from jaxmc.finite.chain import FiniteChain
 
 MOST_CELLS = 2**30
+RELATIVE_ERROR = 2**-16
 
 T = TypeVar("T")
 
@@ -42,6 +43,7 @@ class FiniteKernel(Kernel):
 
     source: Aside["FiniteChain"]
     size: int = static()
+    fine: bool = static()  # Whether a step needs a second random word.
     cells: Any
 
     @property
@@ -77,8 +79,8 @@ class FiniteKernel(Kernel):
         outside = (position < 0) | (position >= self.size)
         return {f"the state number is outside 0..{self.size - 1}": outside}
 
-    def draw(self, stream: Stream, state: Array) -> tuple[Array, Array]:
-        return stream.bits(), stream.bits()
+    def draw(self, stream: Stream, state: Array) -> tuple[Array, Any]:
+        return stream.bits(), stream.bits() if self.fine else None
 
     def column(self, first: Array, bits: Any, noise: tuple[Array, Array]) -> Array:
         """Sample the row of 2^bits cells from `first` on."""
@@ -87,7 +89,9 @@ class FiniteKernel(Kernel):
         own = high & mask
         top, rest = _pair(self.cells, first + own)
         drawn, threshold = high | mask, top | mask
-        is_below = (drawn < threshold) | (drawn == threshold) & (low < rest)
+        is_below = drawn < threshold
+        if self.fine:
+            is_below |= (drawn == threshold) & (low < rest)
         return jnp.where(is_below, own, top & mask)
 
 
@@ -113,10 +117,13 @@ def finite_kernel(chain: "FiniteChain") -> FiniteKernel:
     if count > MOST_CELLS:
         raise LimitError(f"Alias tables have at most 2³⁰ cells; these need {count:,}. {remedy}")
     memory.require(24 * count, "The chain's alias tables", remedy)
+    entries = chain.matrix.data if is_sparse else chain.matrix
+    # With one word, each cell of a row can be off by 2⁻³².
+    fine = bool(entries.min(where=entries > 0, initial=1) * RELATIVE_ERROR < chain.size * 2.0**-31)
     if is_sparse:
         rows, cells, targets = alias.sparse_cells(chain.matrix)
-        return SparseKernel(Aside(chain), chain.size, cells.ravel(), rows.ravel(), targets)
-    return DenseKernel(Aside(chain), chain.size, alias.dense_cells(chain.matrix).ravel())
+        return SparseKernel(Aside(chain), chain.size, fine, cells.ravel(), rows.ravel(), targets)
+    return DenseKernel(Aside(chain), chain.size, fine, alias.dense_cells(chain.matrix).ravel())
 
 
 def _pair(table: Any, index: Array) -> tuple[Array, Array]:

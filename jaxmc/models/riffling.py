@@ -1,6 +1,7 @@
 """The riffle shuffle, on bit planes."""
 
 import functools
+import itertools
 import operator
 from typing import Any
 
@@ -31,6 +32,11 @@ class Riffle(Shuffle):
     def planes(self) -> int:
         return max((self.cards - 1).bit_length(), 1)
 
+    @property
+    def in_deck(self) -> np.ndarray:
+        """The bits of each word that stand for a place."""
+        return (2 ** np.minimum(self.cards - 32 * np.arange(self.words), 32) - 1).astype(U32)
+
     def init(self, position: Array) -> Array:
         deck = jnp.pad(position.astype(U32), (0, -self.cards % 32)).reshape(self.words, 32)
         bits = deck >> lax.iota(U32, self.planes)[:, None, None] & 1
@@ -45,9 +51,8 @@ class Riffle(Shuffle):
         return stream.bits((self.words,))
 
     def apply(self, state: Array, noise: Array) -> tuple[Array, Info]:
-        in_deck = (2 ** np.minimum(self.cards - 32 * np.arange(self.words), 32) - 1).astype(U32)
         flip = np.array([[2**32 - 1], [0]], U32)
-        masks = settled((noise[None] ^ flip) & in_deck[None])
+        masks = settled((noise[None] ^ flip) & self.in_deck[None])
         # The top hand's words take the deck's first cards in turn, and then the bottom hand's do.
         sizes = lax.population_count(masks).ravel()
         starts = settled(_sums_before(sizes).reshape(masks.shape))
@@ -55,8 +60,17 @@ class Riffle(Shuffle):
         return dealt[:, 0] | dealt[:, 1], Info()
 
     def measure(self, state: Array) -> Array:
-        place = inverse(self.position(state).astype(self.dtype))
-        return count(place[:-1] > place[1:]) + 1
+        if self.words > 2:
+            place = inverse(self.position(state).astype(self.dtype))
+            return count(place[:-1] > place[1:]) + 1
+        # Each card's place as one set bit, by splitting the deck on one plane after another.
+        places = [list(self.in_deck)]
+        for b in reversed(range(self.planes)):
+            sides = list(~state[b]), list(state[b])
+            places = [list(map(operator.and_, place, side)) for place in places for side in sides]
+        pairs = itertools.pairwise(places[: self.cards])
+        descents = ((a[-1] > b[-1]) | (a[-1] == b[-1]) & (a[0] > b[0]) for a, b in pairs)
+        return sum(descents, jnp.int32(1))
 
     def outcomes(self) -> tuple[Any, np.ndarray]:
         return np.arange(2**self.cards, dtype=U32)[:, None], np.full(2**self.cards, 0.5**self.cards)
@@ -84,8 +98,9 @@ def _sums_before(sizes: Array) -> Array:
 def _window(state: Array, starts: Array) -> Array:
     """The 32 bits of each plane from each start on: (plane, hand, word)."""
     words, index, shift = state.shape[1], starts[None] >> 5, starts[None] & 31
-    if words > 8:
-        low, high = (jnp.take(state, index[0] + i, axis=1, mode="clip") for i in (0, 1))
+    if words > 16:
+        rows = lax.iota(U32, len(state))[:, None, None] * words
+        low, high = (state.ravel().at[rows + index + i].get(mode="clip") for i in (0, 1))
     else:
         low = high = state[:, words - 1, None, None]
         for i in reversed(range(words - 1)):

@@ -83,7 +83,7 @@ class RandomTransposition(Shuffle):
         return state.astype(jnp.int32)
 
     def draw(self, stream: Stream, state: Array) -> tuple[Array, Array]:
-        pair = stream.integers(self.cards**2).astype(np.min_scalar_type(self.cards**2))
+        pair = settled(stream.integers(self.cards**2).astype(np.min_scalar_type(self.cards**2)))
         return (pair // self.cards).astype(self.dtype), (pair % self.cards).astype(self.dtype)
 
     def apply(self, state: Array, noise: tuple[Array, Array]) -> tuple[Array, Info]:
