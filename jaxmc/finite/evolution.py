@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from jaxmc.errors import LimitError, PrecisionError
-from jaxmc.finite.matrices import MOST_DENSE, Matrix, as_dense, as_sparse, divide_rows
+from jaxmc.finite.matrices import MOST_DENSE, Matrix, as_dense, as_sparse
 
 LEAST_EPS = 1e-12
 MOST_WORK = 1e10  # multiplications in a search that can only go step by step
@@ -23,7 +23,8 @@ def square(power: np.ndarray) -> np.ndarray:
     rounding errors from doubling with each squaring.
     """
     product = power @ power
-    return divide_rows(product, product.sum(axis=1))
+    product /= product.sum(axis=1, keepdims=True)
+    return product
 
 
 def stepper(matrix: Matrix) -> Matrix:
@@ -75,7 +76,8 @@ def mixing_time(matrix: Matrix, law: np.ndarray | None, target: np.ndarray, eps:
     eps += 1e-15 * math.sqrt(eps)  # an exact tie must not be lost to rounding
     if target.size <= MOST_DENSE:
         laws = target.size if law is None else 1
-        time = _step_until(matrix, law, target, eps, int(8 * steps_per_squaring(matrix) / laws))
+        budget = int(8 * steps_per_squaring(matrix) / laws)
+        time = _step_until(matrix, law, target, eps, budget) if budget else None
         return _bisect(as_dense(matrix), law, target, eps) if time is None else time
     budget = most_steps(matrix)
     hopeless = law is None or _mass_out_of_reach(matrix, law, target, budget) > eps
@@ -152,7 +154,7 @@ def _bisect(matrix: np.ndarray, law: np.ndarray | None, target: np.ndarray, eps:
         return 0
     powers, level, time = _Powers(matrix), 0, 0
     while (ahead := unmixed(powers[level] if law is None else law[None] @ powers[level])).size:
-        if np.ptp(powers[level], axis=0).sum() < eps / 2 or level > 1100:
+        if level > 1100 or (eps < 1e-6 and np.ptp(powers[level], axis=0).sum() < eps / 2):
             raise PrecisionError(
                 f"Rounding hides a distance as small as {eps:.3g} in this chain. Use a larger eps."
             )

@@ -101,6 +101,8 @@ class Structure:
     @cached_property
     def periods(self) -> np.ndarray:
         """The period of each recurrent class: the gcd of depth(x) + 1 − depth(y) over its edges."""
+        if self.is_complete:
+            return np.ones(1, np.int32)
         has_loop = np.bincount(self.class_of, self.matrix.diagonal()) > 0
         periods = has_loop.astype(np.int32)
         if not has_loop[self.is_closed].all():

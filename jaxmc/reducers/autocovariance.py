@@ -1,29 +1,36 @@
-"""Autocovariances at a fixed number of lags, without keeping the draws."""
+"""Autocovariances at a fixed number of lags, summed on the device without keeping the draws."""
 
 import dataclasses
+import functools
 from typing import Any, NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
-from numpy import fft
+from jax import lax
+from jax.sharding import NamedSharding, PartitionSpec
 
 from jaxmc import checks, stats
-from jaxmc.stats.spectra import fast_length
-from jaxmc.stats.threads import TILE, in_threads, slices
+from jaxmc.stats.inputs import by_component
+from jaxmc.stats.spectra import fast_length, lag_products
+
+_UNROLL = 16  # Draws whose products are added in one pass.
+_MOST_DIRECT = 256  # With more lags, Fourier transforms are faster than products.
+_CPU_TILE = 128  # Series whose two windows stay in a core's cache.
 
 
 class Sums(NamedTuple):
-    """Float64 sums of offsets from each chain's first draw. Every field ends in (..., chain)."""
+    """Every field is (row, ..., chain). The sums are of offsets from each chain's first draw."""
 
-    origin: np.ndarray  # The first draw.
-    head: np.ndarray  # The first window, whose draws lack earlier partners.
-    recent: np.ndarray  # The last whole window, then the one being filled.
-    total: np.ndarray  # Over whole windows.
-    products: np.ndarray  # For each lag, over the pairs that end in a whole window.
+    head: Any  # The first window of draws, which lack earlier partners.
+    recent: Any  # The last two windows: draw t is in row t modulo their length.
+    total: Any  # Over whole windows.
+    products: Any  # From the last lag down to 0, over the pairs that end in a whole window.
 
 
 @dataclasses.dataclass(frozen=True)
 class Autocovariance:
-    """Streams lags 0 to `lags` − 1, in 32 bytes for each lag, component and chain.
+    """Streams lags 0 to `lags` − 1, in 20 bytes for each lag, component and chain (32 in float64).
 
     Draws are absorbed in windows fixed by their index, so chunking cannot change a bit.
     """
@@ -35,64 +42,129 @@ class Autocovariance:
 
     @property
     def window(self) -> int:
-        return max(self.lags, 32)
+        return max(self.lags + -self.lags % _UNROLL, 32)
 
     def init(self, shape: tuple[int, ...]) -> Sums:
-        rows = [(), (self.window,), (2 * self.window,), (), (self.lags,)]
-        return Sums(*(np.zeros((*leading, *shape)) for leading in rows))
+        draws = (np.zeros((rows, *shape), np.float32) for rows in (self.window, 2 * self.window))
+        return Sums(*draws, *(np.zeros((rows, *shape)) for rows in (1, self.lags)))
 
     def update(self, carry: Any, values: Any, first: int, count: int) -> Sums:
-        """Works in place where the carry is writable: a copy would cost more than the update."""
-        sums = Sums(*(np.require(field, float, ["C", "W"]) for field in carry))
-        values, window = np.asarray(values)[:count], self.window
-        if first == 0 and count:
-            sums.origin[...] = values[0]
-        done = 0
-        while done < count:
-            filled = (first + done) % window
-            rows = min(window - filled, count - done)
-            place = sums.recent[window + filled : window + filled + rows]
-            with np.errstate(invalid="ignore"):
-                np.subtract(values[done : done + rows], sums.origin, out=place)
-            if first + done < window:
-                sums.head[filled : filled + rows] = place
-            if filled + rows == window:
-                self._absorb(sums.recent, sums.total, sums.products)
-                sums.recent[:window] = sums.recent[window:]
-                sums.recent[window:] = 0
-            done += rows
+        sums, window = Sums(*carry), self.window
+        with jax.enable_x64(True):
+            if isinstance(sums.head, np.ndarray):
+                exact = np.promote_types(values.dtype, np.float32)
+                draws = (np.asarray(field, exact) for field in sums[:2])
+                sums = jax.device_put(Sums(*draws, sums.total, sums.products), values.sharding)
+            start, end = first, first + count
+            while start < end:
+                stop = min(end, (start // window + 1) * window)
+                plan = np.array([stop - start, start - first, start % (2 * window)])
+                sums = sums._replace(recent=_copy(sums.recent, values, plan))
+                if start < window:
+                    sums = sums._replace(head=_copy(sums.head, values, plan))
+                if stop % window == 0:
+                    sums = _absorb(sums, np.int64(start // window), values.sharding)
+                start = stop
         return sums
 
     def finish(self, carry: Any, draws: int) -> "stats.Autocovariance":
-        sums, lags = Sums(*carry), min(self.lags, draws)
-        total, products = sums.total.copy(), sums.products.copy()
-        self._absorb(sums.recent, total, products)
-        tail = sums.recent[: self.window + draws % self.window][::-1]
-        pairs = (draws - np.arange(lags)).reshape(-1, *[1] * total.ndim)
+        sums, lags, rest = Sums(*map(np.asarray, carry)), min(self.lags, draws), draws % self.window
+        first = sums.head[0].astype(float)
+        shape, chains = first.shape[:-1], first.shape[-1]
+        last = sums.recent[np.arange(max(draws - rest - lags, 0), draws) % len(sums.recent)]
+        older = last[: len(last) - rest]
+
+        def pooled_products(rows: np.ndarray) -> np.ndarray:
+            series = by_component(np.moveaxis(rows, -1, 0))
+            return lag_products(series, first.reshape(-1, chains), lags).T.reshape(lags, *shape)
+
         with np.errstate(invalid="ignore"):
+            products = sums.products[::-1][:lags].sum(axis=-1) + pooled_products(last)
+            products -= pooled_products(older) if len(older) else 0
+            total = sums.total[0] + sum(row - first for row in last[len(older) :])
             # Move the centre from each chain's first draw to the mean of all chains.
-            origin = sums.origin - sums.origin[..., :1]
+            origin = first - first[..., :1]
             mean = (origin + total / draws).mean(axis=-1, keepdims=True)
-            shift = mean - origin
-            ends = sums.head[:lags] + tail[:lags]
-            paired = 2 * total - (ends.cumsum(axis=0) - ends)
-            values = ((products[:lags] - shift * paired) / pairs + shift**2).mean(axis=-1)
-        pooled = (sums.origin[..., :1] + mean)[..., 0][()]
-        return stats.Autocovariance(values, pooled, total.shape[-1], draws)
+            shift, paired = mean - origin, 2 * total
+            for lag in range(lags):
+                products[lag] -= (shift * paired).sum(axis=-1)
+                paired -= (sums.head[lag] - first) + (last[-1 - lag] - first)
+            pairs = chains * (draws - np.arange(lags)).reshape(-1, *[1] * len(shape))
+            values = products / pairs + (shift**2).mean(axis=-1)
+        return stats.Autocovariance(values, (first[..., :1] + mean)[..., 0][()], chains, draws)
 
-    def _absorb(self, recent: np.ndarray, total: np.ndarray, products: np.ndarray) -> None:
-        """Add the newer window's draws, and their products with the draws before them."""
-        window, lags = self.window, self.lags
-        length = fast_length(2 * window)
-        recent, products = recent.reshape(2 * window, -1), products.reshape(lags, -1)
-        total = total.reshape(-1)
 
-        def absorb(part: slice) -> None:
-            both = np.ascontiguousarray(recent[:, part].T)
-            newer = both[:, window:]
-            spectrum = fft.rfft(both, length) * fft.rfft(newer, length).conj()
-            # Entry j pairs the newer draw t with draw t + j of both, at lag window − j.
-            products[:, part] += fft.irfft(spectrum, length)[:, window::-1][:, :lags].T
-            total[part] += newer.sum(axis=1)
+@functools.partial(jax.jit, donate_argnames="rows")
+def _copy(rows: Any, values: Any, plan: Any) -> Any:
+    count, source, place = plan
 
-        in_threads(absorb, slices(len(total), TILE // length), recent.size)
+    def copy(i: Any, rows: Any) -> Any:
+        row = lax.dynamic_slice_in_dim(values, source + i, 1).astype(rows.dtype)
+        return lax.dynamic_update_slice_in_dim(rows, row, place + i, 0)
+
+    return lax.fori_loop(0, count, copy, rows)
+
+
+@functools.partial(jax.jit, donate_argnames="sums", static_argnames="sharding")
+def _absorb(sums: Sums, index: Any, sharding: Any) -> Sums:
+    """Add the draws of window `index`, and their products with the draws before them."""
+    on_cpu = all(device.platform == "cpu" for device in sharding.device_set)
+    absorb: Any = functools.partial(_in_tiles, most=_CPU_TILE if on_cpu else 2**18)
+    if isinstance(sharding, NamedSharding):
+        mesh, spec = sharding.mesh, sharding.spec
+        absorb = jax.shard_map(
+            absorb, mesh=mesh, in_specs=(spec, PartitionSpec()), out_specs=spec, check_vma=False
+        )
+    return absorb(sums, index)
+
+
+def _in_tiles(sums: Sums, index: Any, most: int) -> Sums:
+    head, recent, total, products = (field.reshape(len(field), -1) for field in sums)
+    window, series = head.shape
+    width = min(series, most)
+
+    def tile(i: Any, totals: Any) -> Any:
+        start = jnp.minimum(i * width, series - width)
+        fresh = start + jnp.arange(width) >= i * width  # The last tile overlaps the one before.
+
+        def cut(field: Any, row: Any, rows: int) -> Any:
+            return lax.dynamic_slice(field, (row, start), (rows, width)).astype(jnp.float64)
+
+        def add(field: Any, part: Any) -> Any:
+            part = cut(field, 0, len(field)) + jnp.where(fresh[None], part, 0)
+            return lax.dynamic_update_slice(field, part, (0, start))
+
+        origin = cut(head, 0, 1)
+        older, newer = (cut(recent, j % 2 * window, window) - origin for j in (index + 1, index))
+        both = jnp.concatenate([jnp.where(index > 0, older, 0), newer])
+        return tuple(map(add, totals, _window_sums(both, len(products))))
+
+    total, products = lax.fori_loop(0, -(-series // width), tile, (total, products))
+    shape = sums.head.shape[1:]
+    return sums._replace(total=total.reshape(1, *shape), products=products.reshape(-1, *shape))
+
+
+def _window_sums(both: Any, lags: int) -> tuple[Any, Any]:
+    """Σ y_t and Σ y_t·y_{t−l} for falling l, over t in the second half of `both`.
+
+    The terms are added in order: a reduction's order would depend on the width of the tile.
+    """
+    window, direct = len(both) // 2, lags <= _MOST_DIRECT
+
+    def add(i: Any, totals: Any) -> Any:
+        total, products = totals
+        rows = lax.dynamic_slice_in_dim(both, window - lags + 1 + i * _UNROLL, lags + _UNROLL - 1)
+        for j in range(_UNROLL):
+            draw = rows[j + lags - 1 : j + lags]
+            total += draw
+            if direct:
+                products += rows[j : j + lags] * draw
+        return total, products
+
+    start = jnp.zeros_like(both[:1]), jnp.zeros_like(both[:lags])
+    total, products = lax.fori_loop(0, window // _UNROLL, add, start)
+    if direct:
+        return total, products
+    length = fast_length(2 * window)
+    spectrum = jnp.fft.rfft(both.T, length) * jnp.fft.rfft(both[window:].T, length).conj()
+    return total, jnp.fft.irfft(spectrum, length).T[window - lags + 1 : window + 1]

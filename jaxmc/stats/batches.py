@@ -23,7 +23,7 @@ class Batches:
     def chains(self) -> int:
         return self.means.shape[1]
 
-    @property
+    @functools.cached_property
     def draws(self) -> int:
         return int(self.sizes.sum())
 
@@ -43,19 +43,30 @@ class Batches:
     @functools.cached_property
     def between(self) -> np.ndarray:
         """The variance of the chain means, ddof = 0."""
-        return self.chain_means.var(axis=1)
+        return variance_of_rows(self.chain_means)
 
     @functools.cached_property
     def variance(self) -> np.ndarray:
         """The variance of all draws about the pooled mean, ddof = 1."""
         count = self.chains * self.draws
-        return (self.variances.mean(axis=1) + self.between) * count / np.float64(count - 1)
+        return (
+            (self.variances.sum(axis=1) / self.chains + self.between)
+            * count
+            / np.float64(count - 1)
+        )
 
     @functools.cached_property
     def windows(self) -> np.ndarray:
         """The means of fewer than 64 equal stretches, from the start of each chain."""
         width = max(1, self.full.shape[2] // 32)
         return self.full if width == 1 else block_sums(self.full, width) / width
+
+
+def variance_of_rows(values: np.ndarray, ddof: int = 0) -> np.ndarray:
+    """`values.var(axis=1)`, whose overhead is felt on small inputs."""
+    count = values.shape[1]
+    offsets = values - values.sum(axis=1, keepdims=True) / count
+    return np.einsum("pm,pm->p", offsets, offsets) / np.float64(count - ddof)
 
 
 def block_sums(values: np.ndarray, width: int) -> np.ndarray:
@@ -72,13 +83,19 @@ def empty_means(components: int, chains: int, batches: int) -> np.ndarray:
     return np.zeros((components, batches, chains)).transpose(0, 2, 1)
 
 
+def centre_of(values: np.ndarray) -> np.ndarray:
+    """A typical, finite value of each component of (component, chain, draw)."""
+    last = values[:, 0, -1].astype(float)
+    return np.where(np.isfinite(last), last, 0)
+
+
 def batch(values: np.ndarray, size: int) -> Batches:
     """Reduce (component, chain, draw), of any layout and type, one cache-sized tile at a time."""
     components, chains, draws = values.shape
-    sizes = np.diff([*range(0, draws, size), draws]) if size > 1 else np.ones(draws, int)
+    sizes = np.minimum(np.arange(draws, 0, -size), size)
     means = empty_means(components, chains, len(sizes))
     variances = np.zeros((components, chains))
-    centre = np.nan_to_num(values[:, 0, -1].astype(float), posinf=0, neginf=0)
+    centre = centre_of(values)
     extent, order = _tile(values)
     spans = _spans(draws, size, extent[2])
 
@@ -91,11 +108,14 @@ def batch(values: np.ndarray, size: int) -> Batches:
             first = source[..., :1].astype(float)
             for start, stop in spans:
                 tile = buffer[: source.shape[0], : source.shape[1], : stop - start]
+                if size == 1:  # Single draws are their own sums.
+                    tile = sums[..., start:stop]
                 tile[...] = source[..., start:stop]
                 tile -= first
                 squares += _sum_of_squares(tile)
-                part = block_sums(tile, min(size, stop - start))
-                sums[..., start // size : start // size + part.shape[2]] += part
+                if size > 1:
+                    part = block_sums(tile, min(size, stop - start))
+                    sums[..., start // size : start // size + part.shape[2]] += part
             squares[:] = np.maximum(squares - sums.sum(axis=2) ** 2 / draws, 0) / draws
             if size > 1:
                 sums /= sizes

@@ -19,7 +19,8 @@ def drifts(batches: Batches, level: float) -> np.ndarray:
     if count >= 2 and batches.chains >= LEAST_CHAINS:
         found |= _mean_moves(batches.windows, level / 2) | _spread_moves(batches, level / 2)
     if count >= 16 and batches.chains < 256:
-        found |= _starts_outside(batches.full, 2) & _starts_outside(batches.windows, 1)
+        for index in np.flatnonzero(_starts_outside(batches.windows, 1)):
+            found[index] |= _starts_outside(batches.full[index : index + 1], 2)[0]
     return found
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jaxmc.stats.batches import Batches, block_sums
+from jaxmc.stats.batches import Batches, block_sums, variance_of_rows
 from jaxmc.stats.spectra import lag_products
 
 FEW_CHAINS = 8  # Stan's estimator is biased with more: its noise no longer ends the sum.
@@ -41,21 +41,25 @@ def variance_of_mean(batches: Batches, *, whiten: bool = True) -> np.ndarray:
 
 def split(values: np.ndarray) -> np.ndarray:
     """Each chain's halves as two chains. An odd chain loses its middle draw."""
-    half = values.shape[2] // 2
-    return np.concatenate([values[..., :half], values[..., values.shape[2] - half :]], axis=1)
+    components, chains, draws = values.shape
+    even = np.delete(values, draws // 2, axis=2) if draws % 2 else values
+    return even.reshape(components, 2 * chains, draws // 2)
 
 
 def _split(values: np.ndarray, whiten: bool) -> np.ndarray:
     """Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021), equations 10 to 13."""
     halves = split(values)
     chains, count = halves.shape[1:]
-    means = halves.mean(axis=2)
-    own = lag_products(halves, means, count) / (chains * count)
-    within = own[:, :1] * count / (count - 1)
-    acf = 1 - (within - own) / (own[:, :1] + means.var(axis=1, ddof=1, keepdims=True))
+    means = halves.sum(axis=2) / count
+    between = variance_of_rows(means, ddof=1)[:, None]
+    own = lag_products(halves, means, count - 1) / (chains * count)
+    within, pooled = own[:, :1] * count / (count - 1), own[:, :1] + between
+    acf = (own + (pooled - within)) / pooled
     acf[:, 0] = 1
-    tau, _ = initial_sequence(acf[:, : count - 1], whiten)
-    return values.var(axis=(1, 2), ddof=1) * tau / (chains * count)
+    tau, _ = initial_sequence(acf, whiten)
+    if values.shape[2] % 2:  # The middle draws count toward the variance.
+        return values.var(axis=(1, 2), ddof=1) * tau / (chains * count)
+    return (own[:, 0] + between[:, 0] * (1 - 1 / chains)) * tau / (chains * count - 1)
 
 
 def _pooled(values: np.ndarray, whiten: bool) -> np.ndarray:
@@ -64,7 +68,7 @@ def _pooled(values: np.ndarray, whiten: bool) -> np.ndarray:
     Over all lags this sum *is* the spread of the chain means, so it is right for short chains.
     """
     chains, count = values.shape[1:]
-    products = lag_products(values, values.mean(axis=(1, 2))[:, None], count)
+    products = lag_products(values, values.mean(axis=(1, 2))[:, None].repeat(chains, 1), count)
     padded = np.pad(products / products[:, :1], ((0, 0), (0, 3)))
     tau, lags = initial_sequence(padded, whiten and count >= SHORT)
     # Centring took the variance of the mean itself from every pair of draws in the window.
@@ -78,10 +82,9 @@ def initial_sequence(acf: np.ndarray, whiten: bool = False) -> tuple[np.ndarray,
     An antithetic chain's τ is the small difference of large terms. `whiten` first filters its
     AR(1) part out, and puts it back in closed form (Andrews and Monahan 1992).
     """
-    acf = acf.copy()
     factor = np.ones(len(acf))
     if whiten and (rows := acf[:, 1] < ANTITHETIC).any():
-        phi = acf[rows, 1:2]
+        acf, phi = acf.copy(), acf[rows, 1:2]
         mirrored = np.pad(acf[rows], ((0, 0), (1, 1)), mode="reflect")
         white = (1 + phi**2) * acf[rows] - phi * (mirrored[:, :-2] + mirrored[:, 2:])
         acf[rows] = white / white[:, :1]
@@ -89,6 +92,6 @@ def initial_sequence(acf: np.ndarray, whiten: bool = False) -> tuple[np.ndarray,
     pairs = acf[:, :-1:2] + acf[:, 1::2]
     pairs[:, -1] = 0
     end = (pairs > 0).argmin(axis=1)
-    monotone = np.minimum.accumulate(pairs[:, : end.max() + 1], axis=1).clip(min=0)
-    last = acf[np.arange(len(acf)), 2 * end].clip(min=0)
+    monotone = np.maximum(np.minimum.accumulate(pairs[:, : end.max() + 1], axis=1), 0)
+    last = np.maximum(acf[np.arange(len(acf)), 2 * end], 0)
     return factor * (2 * monotone.sum(axis=1) - 1 + last), 2 * end

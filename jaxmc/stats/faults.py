@@ -46,12 +46,12 @@ def find_faults(
     """The first fault of each component. `consecutive` holds single draws, where there are any."""
     clean = np.ones(len(ess), bool)
     for sentence, found, chains in _tests(batches, ess, consecutive, level):
-        if (found := found & clean).any():
+        if np.count_nonzero(found) and (found := found & clean).any():
             clean &= ~found
             named = None if chains is None else np.flatnonzero(chains[found.argmax()])
             yield Fault(sentence, np.flatnonzero(found), named)
-        if not clean.any():
-            return
+            if not clean.any():
+                return
 
 
 def describe(faults: list[Fault], shape: tuple[int, ...]) -> tuple[str, ...]:
@@ -147,6 +147,8 @@ def _tie_chance(paths: np.ndarray) -> float:
 def _neighbours_agree(chain_means: np.ndarray, level: float) -> np.ndarray:
     """For independent chains these signs are fair coins, so Hoeffding's bound holds."""
     half = min(chain_means.shape[1] // 2, 2048)
+    if half <= -2 * math.log(level):  # Too few signs to pass the bound even if all agree.
+        return np.zeros(len(chain_means), bool)
     signs = np.sign(chain_means[:, :half] - chain_means[:, half : 2 * half])
     agree = signs[:, 1:] * signs[:, :-1]
     return agree.sum(axis=1) > np.sqrt(-2 * math.log(level) * np.count_nonzero(agree, axis=1))

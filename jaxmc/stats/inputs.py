@@ -96,13 +96,13 @@ def as_array(draws: Any, name: str = "") -> np.ndarray:
     what = f"The draws of {name!r}" if name else "The draws"
     if {"chain", "draw"} <= set(getattr(draws, "dims", ())):
         draws = draws.transpose("chain", "draw", ...)
-    if np.ma.is_masked(draws):
+    if isinstance(draws, np.ma.MaskedArray):
         draws = draws.astype(float).filled(np.nan)
     try:
         array = np.asarray(draws)
     except ValueError as error:
         raise InputError(f"{what} have chains of unequal length. Cut them to one.") from error
-    if array.dtype.name == "bfloat16":
+    if array.dtype.type.__name__ == "bfloat16":
         array = array.astype(np.float32)
     if array.dtype.kind not in "biuf" or not array.ndim or not array.size:
         raise InputError(
@@ -114,7 +114,7 @@ def as_array(draws: Any, name: str = "") -> np.ndarray:
 
 def by_component(array: np.ndarray) -> np.ndarray:
     """View (chain, draw, ...) as (component, chain, draw), the shape that all the sums use."""
-    return np.moveaxis(array.reshape(*array.shape[:2], math.prod(array.shape[2:])), 2, 0)
+    return array.reshape(*array.shape[:2], math.prod(array.shape[2:])).transpose(2, 0, 1)
 
 
 def listed(items: Iterable[Any], most: int = 8) -> str:

@@ -5,7 +5,7 @@ Both have a large R-hat. Short chains wander, and together they cover the range 
 
 import numpy as np
 
-from jaxmc.stats.batches import Batches, block_sums
+from jaxmc.stats.batches import Batches, block_sums, variance_of_rows
 
 PROBE = 2048  # Chains that are enough to show how chains move.
 
@@ -17,9 +17,9 @@ def separated(batches: Batches, too_short: np.ndarray) -> np.ndarray:
     if chains < 2 or count < 4:
         return apart
     probe = batches.windows[:, :PROBE]
-    steps = np.diff(probe)
+    steps = probe[..., 1:] - probe[..., :-1]
     movement = np.einsum("pmb,pmb->p", steps, steps) / (2 * steps[0].size)
-    for index in np.flatnonzero(probe.mean(axis=2).var(axis=1) > 5 * movement):
+    for index in np.flatnonzero(variance_of_rows(probe.sum(axis=2) / count) > 5 * movement):
         views = probe[index], batches.windows[index]
         if _settled(probe[index]) or all(_has_gap(view, too_short[index]) for view in views):
             means = batches.chain_means[index]

@@ -50,7 +50,7 @@ def _even(values: np.ndarray) -> np.ndarray:
     """Stan drops the middle draw of an odd chain before it ranks."""
     chains, draws = values.shape[1:]
     odd = draws % 2 and chains <= FEW_CHAINS and draws > SHORT
-    return np.delete(values, draws // 2, axis=2) if odd else values
+    return split(values).reshape(len(values), chains, -1) if odd else values
 
 
 def _capped_ess(values: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxmc.display import Result, Table
 from jaxmc.errors import InputError
-from jaxmc.stats.batches import Batches, batch, empty_means
+from jaxmc.stats.batches import Batches, batch, centre_of, empty_means, variance_of_rows
 from jaxmc.stats.error import batch_size, variance_of_mean
 from jaxmc.stats.faults import Fault, describe, find_faults
 from jaxmc.stats.inputs import as_array, by_component
@@ -95,7 +95,7 @@ def summarise_batches(means: Any, sizes: Any, variances: Any) -> Summary:
     cut = int(np.abs(sizes.cumsum() - sizes.sum() / 2).argmin()) + 1
 
     def judge(part: slice, level: float) -> Judged:
-        centre = np.nan_to_num(values[part, 0, -1].astype(float), posinf=0, neginf=0)
+        centre = centre_of(values[part])
         offsets = empty_means(*values[part].shape)
         np.subtract(values[part], centre[:, None, None], out=offsets)
         batches = Batches(centre, offsets, sizes, np.ascontiguousarray(spreads[part], float))
@@ -131,7 +131,7 @@ def _judge(batches: Batches, rhat: np.ndarray, consecutive: np.ndarray, level: f
         error[fault.components] = np.nan
     mean = batches.centre + batches.chain_means.mean(axis=1)
     columns = [mean, np.sqrt(batches.variance), np.sqrt(error), batches.variance / error, rhat]
-    return np.stack(columns), faults
+    return np.array(columns), faults
 
 
 def _split_rhat(
@@ -146,6 +146,6 @@ def _split_rhat(
     dropped = 0.0 if middle is None else middle - means
     second = (length * first + dropped) / -other
     squares = draws * batches.variances - length * first**2 - other * second**2 - dropped**2
-    within = squares.mean(axis=1).clip(min=0) / (length + other - 2)
-    between = np.concatenate([first + means, second + means], axis=1).var(axis=1, ddof=1)
+    within = np.maximum(squares.sum(axis=1), 0) / (batches.chains * (length + other - 2))
+    between = variance_of_rows(np.concatenate([first + means, second + means], axis=1), ddof=1)
     return np.sqrt(1 - 2 / (length + other) + between / within)

@@ -1,6 +1,7 @@
 """NumPy and SciPy release the interpreter lock, so plain threads use every core."""
 
 import os
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -12,6 +13,7 @@ Out = TypeVar("Out")
 
 TILE = 2**16  # Values that stay in a core's cache as float64.
 WORTH_THREADS = 2**19  # Fewer values take less time than starting the threads.
+_NAME = "jaxmc-stats"
 
 
 def cores() -> int:
@@ -27,10 +29,12 @@ def in_threads(work: Callable[[Job], Out], jobs: Sequence[Job], values: int) -> 
         with np.errstate(all="ignore"):
             return work(job)
 
-    workers = min(cores(), len(jobs))
-    if workers < 2 or values < WORTH_THREADS:
+    # A job that is already on one of these threads has no other core to ask for.
+    idle = values >= WORTH_THREADS and not threading.current_thread().name.startswith(_NAME)
+    workers = min(cores(), len(jobs)) if idle else 1
+    if workers < 2:
         return [quietly(job) for job in jobs]
-    with ThreadPoolExecutor(workers) as pool:
+    with ThreadPoolExecutor(workers, _NAME) as pool:
         return list(pool.map(quietly, jobs))
 
 

@@ -1,12 +1,13 @@
+import jax
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from stats.series import ar1
 
 from jaxmc import plot, stats
 from jaxmc.errors import InputError, JaxmcWarning
-from jaxmc.reducers.autocovariance import Autocovariance
+from jaxmc.reducers.autocovariance import Autocovariance, _absorb
 
 
 def direct(draws, lags):
@@ -20,9 +21,11 @@ def stream(reducer, draws, chunk):
     carry = reducer.init(values.shape[1:])
     for first in range(0, len(values), chunk):
         rows = values[first : first + chunk]
-        padded = np.concatenate([rows, np.full_like(rows, np.nan)])
-        carry = reducer.update(carry, padded, first, len(rows))
-    return carry
+        padded = np.full((700, *rows.shape[1:]), np.nan, rows.dtype)
+        padded[: len(rows)] = rows
+        with jax.enable_x64(True):
+            carry = reducer.update(carry, jax.device_put(padded), first, len(rows))
+    return jax.device_get(carry)
 
 
 @given(chains=st.integers(1, 5), count=st.integers(1, 70), shape=st.sampled_from([(), (2, 3)]))
@@ -61,7 +64,8 @@ def test_too_many_lags_are_refused():
         stats.autocorrelation(np.arange(5), lags=6)
 
 
-@given(lags=st.integers(1, 50), count=st.integers(1, 150), chunk=st.integers(1, 70))
+@given(lags=st.sampled_from([1, 32, 37]), count=st.integers(1, 150), chunk=st.integers(1, 70))
+@example(lags=260, count=700, chunk=300)
 def test_streaming_matches_the_definition_whatever_the_chunks(lags, count, chunk):
     draws = np.random.default_rng(count).normal(1e6, 1, (3, count, 2))
     reducer = Autocovariance(lags)
@@ -79,6 +83,21 @@ def test_carries_merge_over_chains_and_finishing_leaves_them_alone():
         np.testing.assert_allclose(
             reducer.finish(merged, 100).values, direct(draws, 10), atol=1e-12
         )
+
+
+def test_no_bit_depends_on_how_chains_share_tiles():
+    draws, reducer = ar1(0.5, 150, 100).astype("f4"), Autocovariance(10)
+    whole = stream(reducer, draws, 40)
+    for merged, alone in zip(whole, stream(reducer, draws[-1:], 9), strict=True):
+        np.testing.assert_array_equal(merged[:, -1:], alone)
+    exact = direct(draws.astype(float), 10)
+    np.testing.assert_allclose(reducer.finish(whole, 100).values, exact, atol=1e-12)
+
+
+def test_streaming_lowers_for_cuda():
+    with jax.enable_x64(True):
+        arguments = Autocovariance(10).init((2, 16)), np.int64(0), jax.device_put(0).sharding
+        assert jax.export.export(_absorb, platforms=["cuda"])(*arguments).platforms == ("cuda",)
 
 
 def test_plots_show_the_data():

@@ -172,7 +172,7 @@ def test_an_unknown_method_is_refused():
 
 def test_analysis_never_loads_jax():
     script = (
-        "import sys, numpy, jaxmc as mc, jaxmc.reducers.autocovariance;"
+        "import sys, numpy, jaxmc as mc;"
         "x = numpy.random.default_rng(0).normal(size=(4, 100));"
         "mc.stats.rhat(x); mc.thinning.advise(x, 1); assert 'jax' not in sys.modules"
     )
