@@ -44,6 +44,6 @@ def extra(module: str, name: str) -> ModuleType:
 
 
 def _scalar(value: Any) -> Any:
-    if getattr(value, "shape", None) == ():
+    if getattr(value, "shape", None) == () and isinstance(value.dtype, np.dtype):
         value = np.asarray(value).item()
     return value if isinstance(value, numbers.Real) and not isinstance(value, bool) else None

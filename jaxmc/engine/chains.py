@@ -16,6 +16,7 @@ from jaxmc.engine.observer import Observer, observer, value_shapes
 from jaxmc.engine.starts import PerChain
 from jaxmc.errors import InputError, SamplingError
 from jaxmc.kernels.base import Info, Kernel
+from jaxmc.kernels.rounding import audit_values
 from jaxmc.noise import EPOCH, seed_key
 
 # Progress, faults, checkpoints and Ctrl-C are handled between rounds of about this length.
@@ -63,7 +64,7 @@ class Chains:
         self._cost = plan.cost(kernel, example)
         self.layout = layout = Layout(len(ids), self._cost)
         self._loop = plan.loop(kernel, self._cost, layout.device_width, layout.budget)
-        self._ids = self._scatter(ids)
+        self._ids = [layout.cut(ids, i) for i in range(len(layout.blocks))]
         self.set_kernel(kernel)
         self.observe(None)
 
@@ -137,10 +138,11 @@ class Chains:
 
     def audit(self) -> None:
         """Raise PrecisionError if rounding would bias the chains where they now are."""
+        blocks = -(-AUDITED_CHAINS // self.layout.width)
         if type(self.kernel).audit is not Kernel.audit:
-            blocks = -(-AUDITED_CHAINS // self.layout.width)
-            some = self._view(Observer(None), blocks, AUDITED_CHAINS)
-            self.kernel.audit(some)
+            self.kernel.audit(self._view(Observer(None), blocks, AUDITED_CHAINS))
+        if self.observer.is_users_float32:
+            audit_values(self._view(self._observer, blocks, AUDITED_CHAINS))
 
     def advance(self, steps: int) -> None:
         """Take steps, keeping nothing."""

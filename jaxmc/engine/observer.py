@@ -10,6 +10,7 @@ from jax import lax
 from jaxmc.errors import InputError
 from jaxmc.kernels.base import Kernel, Pytree, StateObservable
 from jaxmc.kernels.functions import Function
+from jaxmc.noise import is_wide
 
 
 class Observer(Pytree):
@@ -40,6 +41,13 @@ class Observer(Pytree):
         if self.every is None or draws is None:
             return jax.tree.map(evaluate, self.functions, is_leaf=callable)
         return jax.tree.map(evaluate_if_due, self.functions, self.every, draws, is_leaf=callable)
+
+    @property
+    def is_users_float32(self) -> bool:
+        """Whether a user's function returns values that float64 could make finer."""
+        functions = jax.tree.leaves(self.functions, is_leaf=callable)
+        results = jax.tree.leaves([f.result for f in functions if isinstance(f, Function)])
+        return not is_wide() and any(x.dtype == np.float32 for x in results)
 
     def phases(self, draws: int) -> Any:
         """`draws` reduced modulo each `every`, so that it fits in a word."""

@@ -5,10 +5,11 @@ import math
 import jax
 import numpy as np
 
+from jaxmc.engine import plan
 from jaxmc.engine.chains import Chains
 from jaxmc.engine.store import collect
 
-_CHAINS, _STEPS, _LEAST_RETURNS = 64, 512, 64
+_CHAINS, _STEPS, _LEAST_RETURNS, _BYTES = 64, 512, 64, 2**22
 
 
 def hidden_period(chains: Chains, thin: int) -> int | None:
@@ -24,12 +25,13 @@ def _measured_period(chains: Chains) -> int:
     discrete = all(x.dtype.kind != "f" for x in jax.tree.leaves(chains.example))
     if not discrete or chains.tally.accepted < chains.tally.tried:
         return 1  # A rejection is a return after one step.
-    some = chains.select(np.arange(min(len(chains), _CHAINS)))
+    fitting = max(_BYTES // (_STEPS * plan.size(chains.example)), jax.process_count())
+    some = chains.select(np.arange(min(len(chains), _CHAINS, fitting)))
     some.observe(None)
     leaves = jax.tree.leaves(collect(some, _STEPS))
     paths = np.concatenate([x.reshape(len(some), _STEPS, -1) for x in leaves], axis=-1)
     gaps: list[int] = []
     for path in paths:
-        _, first, which = np.unique(path, axis=0, return_index=True, return_inverse=True)
-        gaps.extend(np.arange(_STEPS) - first[which.ravel()])
+        first: dict[bytes, int] = {}
+        gaps.extend(t - first.setdefault(row.tobytes(), t) for t, row in enumerate(path))
     return int(np.gcd.reduce(gaps)) if np.count_nonzero(gaps) >= _LEAST_RETURNS else 1

@@ -101,6 +101,11 @@ class Kernel(Pytree):
         raise InputError(f"{type(self).__name__} cannot list its noise, so it has no exact matrix.")
 
     @property
+    def labels(self) -> Any:
+        """The names of a finite chain's states."""
+        return None
+
+    @property
     def period(self) -> int | None:
         """The chain's period, where it is known."""
         return None

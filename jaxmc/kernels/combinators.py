@@ -24,6 +24,10 @@ class Combination(Kernel):
         return kinds.pop() if len(kinds) == 1 else None
 
     @property
+    def labels(self) -> Any:
+        return next((k.labels for k in self.kernels if k.labels is not None), None)
+
+    @property
     def shares_state(self) -> bool:
         return len(self.kernels) == 1 or self.state_kind is not None
 
@@ -165,4 +169,8 @@ def cycle(kernels: Sequence[Any]) -> Cycle:
 def _as_kernels(kernels: Sequence[Any]) -> tuple[Kernel, ...]:
     if not isinstance(kernels, Sequence) or not kernels:
         raise InputError(f"Give a list of one or more kernels; got {kernels!r}.")
-    return tuple(map(as_kernel, kernels))
+    parts = tuple(map(as_kernel, kernels))
+    named = [part.labels for part in parts if part.labels is not None]
+    if not all(np.array_equal(named[0], labels) for labels in named[1:]):
+        raise InputError("Combine only finite chains that have the same labels, in one order.")
+    return parts

@@ -33,7 +33,8 @@ def audit_density(log_density: Any, positions: Any) -> None:
     if error > LOG_DENSITY_TOLERANCE:
         raise PrecisionError(
             f"Rounding changes the log density, near {np.median(values):.3g}, by about "
-            f"{error:.2g}. Subtract its large constant, and keep its data in float64 NumPy."
+            f"{error:.2g}. Subtract its large constant, keep its data in float64 NumPy, or start "
+            "nearer to its mode."
         )
 
 
@@ -47,6 +48,16 @@ def audit_jumps(jumps: np.ndarray, positions: Any) -> None:
             f"Coordinate {i} is near {size[i]:.3g}, where floats are too coarse for jumps of "
             f"{jumps[i]:.2g}. Centre that parameter."
         )
+
+
+def audit_values(values: Any) -> None:
+    """Observed float32 values must spread over several representable numbers."""
+    flat = flatten(values)
+    flat = flat[:, np.isfinite(flat).all(axis=0)]
+    spread, spacing = flat.std(axis=0), np.abs(flat).max(axis=0) * np.finfo(np.float32).eps
+    # Equal values may be exact, so those count only if they are large.
+    if np.where(spread > 0, spread < 2 * spacing, spacing > 0.01).any():
+        raise PrecisionError("Rounding hides the variation of an observed value.")
 
 
 def near_resolution(positions: Any) -> bool:

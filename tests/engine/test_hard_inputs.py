@@ -66,6 +66,7 @@ def test_an_infinite_density_is_an_error(wrap):
         (lambda: walk(gaussian, 0, thin=0), "thin"),
         (lambda: walk(gaussian, 0, burn=-1), "burn"),
         (lambda: walk(gaussian, 0, seed=-1), "seed"),
+        (lambda: walk(gaussian, 0, seed=jax.random.key(0)), "seed"),
         (lambda: mc.sample(gaussian, 0, chains=1, draws=1, seed=0), "random_walk"),
         (
             lambda: mc.sample(
@@ -125,6 +126,11 @@ def test_a_proposal_too_fine_for_float32_moves_to_float64():
     run = mc.sample(kernel, 10**8, chains=4096, draws=1, thin=4, seed=0)
     assert follows(run.draws, stats.norm(1e8, 2).cdf)
     assert run.extend(1).final.dtype == np.float64
+
+
+def test_an_observable_too_coarse_in_float32_moves_to_float64():
+    run = walk(gaussian, 0, observe=lambda x: x + 0.3 + 1e8)
+    assert follows(run.draws, stats.norm(1e8 + 0.3).cdf)
 
 
 def test_what_float64_cannot_resolve_is_an_error():

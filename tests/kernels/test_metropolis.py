@@ -104,6 +104,7 @@ def test_ar1_starts_stationary_and_has_its_correlation():
         (lambda: mc.mixture([mc.models.ar1(0)], [1, 2]), "one weight"),
         (lambda: mc.mixture([mc.models.ar1(0)] * 2, [1, -1]), "negative"),
         (lambda: mc.cycle([gaussian]), "random_walk"),
+        (lambda: mc.cycle([mc.FiniteChain(np.eye(n)) for n in (2, 3)]), "same labels"),
         (lambda: mc.models.ar1(1), "rho"),
         (lambda: mc.from_blackjax(gaussian), "init and step"),
     ],
