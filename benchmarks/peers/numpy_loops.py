@@ -50,35 +50,45 @@ def meeting_times(start: np.ndarray, scale: float, pairs: int, lag: int) -> np.n
     return times
 
 
-def _riffle(place, rng):
-    """`place` is (card, deck). Sorting the hands sends each old place to its new one."""
-    hands = rng.integers(0, 2, place.shape[::-1], np.uint8)
-    moves = np.argsort(hands, axis=1, kind="stable").astype(place.dtype)
-    place = np.take_along_axis(moves.T, place, axis=0)
-    return place, 1 + (place[:-1] > place[1:]).sum(axis=0, dtype=place.dtype)
+def _riffle(cards, decks, rng):
+    """Each shuffle yields its statistic after every step. This one needs no sort."""
+    index, rows = np.arange(cards, dtype=np.uint8), cards * np.arange(decks)[:, None]
+    deck, place = np.tile(index, (decks, 1)), np.empty((decks, cards), np.uint8)
+    while True:
+        random_bytes = rng.integers(0, 256, (decks, cards // 8 + 1), np.uint8)
+        hands = np.unpackbits(random_bytes, axis=1, count=cards)
+        dealt = hands.cumsum(axis=1, dtype=np.uint8)
+        top, bottom = index - dealt, cards - dealt[:, -1:] + dealt - 1
+        deck = deck.ravel()[rows + (top + hands * (bottom - top))]
+        place.ravel()[rows + deck] = index
+        yield 1 + (place[:, :-1] > place[:, 1:]).sum(axis=1, dtype=np.uint8)
 
 
-def _top_to_random(place, rng):
-    new = rng.integers(0, len(place), place.shape[1], place.dtype)
-    place = place - (place <= new) + (place == 0) * (new + 1)
-    cards = np.arange(1, len(place), dtype=place.dtype)[:, None]
-    return place, len(place) - ((place[:-1] > place[1:]) * cards).max(axis=0)
+def _top_to_random(cards, decks, rng):
+    index = np.arange(cards, dtype=np.uint8)[:, None]
+    place = np.repeat(index, decks, axis=1)
+    while True:
+        new, on_top = rng.integers(0, cards, decks, np.uint8), (place == 0).view(np.uint8)
+        place -= (place <= new).view(np.uint8)
+        place += on_top * (new + 1)
+        yield cards - ((place[:-1] > place[1:]).view(np.uint8) * index[1:]).max(axis=0)
 
 
-def _random_transposition(place, rng):
-    (i, j), decks = rng.integers(0, len(place), (2, place.shape[1])), np.arange(place.shape[1])
-    place[i, decks], place[j, decks] = place[j, decks], place[i, decks]
-    home = np.arange(len(place), dtype=place.dtype)[:, None]
-    return place, (place == home).sum(axis=0, dtype=place.dtype)
+def _random_transposition(cards, decks, rng):
+    index = np.arange(cards, dtype=np.uint8)[:, None]
+    deck = np.repeat(index, decks, axis=1)
+    flat, columns = deck.ravel(), np.arange(decks)
+    while True:
+        i, j = rng.integers(0, cards, (2, decks)) * decks + columns
+        flat[i], flat[j] = flat[j], flat[i]
+        yield (deck == index).sum(axis=0, dtype=np.uint8)
 
 
 def tv_curve(shuffle: str, law: np.ndarray, steps: int, decks: int) -> np.ndarray:
     """The distance of the shuffle's statistic from `law`, at steps 1 to `steps`."""
-    step, rng, cards = globals()[f"_{shuffle}"], generator(), len(law) - 1
-    counts, width = np.zeros((steps, cards + 1)), min(decks, 8192)
+    rng, counts, width = generator(), np.zeros((steps, len(law))), min(decks, 8192)
     for _ in range(decks // width):
-        place = np.repeat(np.arange(cards, dtype=np.min_scalar_type(cards))[:, None], width, 1)
-        for t in range(steps):
-            place, statistic = step(place, rng)
-            counts[t] += np.bincount(statistic, minlength=cards + 1)
+        statistics = globals()[f"_{shuffle}"](len(law) - 1, width, rng)
+        for row, statistic in zip(counts, statistics, strict=False):
+            row += np.bincount(statistic, minlength=len(law))
     return np.abs(counts / decks - law).sum(axis=1) / 2
