@@ -77,15 +77,17 @@ perfect = np.random.default_rng(0).integers(40320, size=4096)
 naive = mc.coupling.tv_distance(np.bincount(perfect, minlength=40320) / 4096, [1 / 40320] * 40320)
 print(f"distance of their histogram from uniform: {naive:.2f}")
 
+# %% [markdown]
+# The true distance is 0, and the histogram reads 0.90. That is the *noise floor*, the dotted line
+# in the plots above. jaxmc refuses a histogram whose floor is above the threshold.
+
+# %%
 try:
     mc.mixing.tv_curve(mc.models.riffle(8), steps=10, chains=4096, seed=0, statistic="state")
 except mc.JaxmcError as refusal:
     print(refusal)
 
 # %% [markdown]
-# The true distance is 0, and the histogram reads 0.90. That is the *noise floor*, the dotted line
-# in the plots above. jaxmc refuses a histogram whose floor is above the threshold.
-#
 # ## The cutoff
 #
 # The distance stays near 1, and then falls. For the riffle that happens at about 1.5·log₂ n

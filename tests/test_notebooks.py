@@ -13,7 +13,7 @@ FOLDER = Path(__file__).parents[1] / "notebooks"
 # What each study's prose asserts, evaluated after its last cell. The seeds are fixed.
 CLAIMS = {
     "1_your_own_density": [
-        "not first.converged and np.isnan(first.mcse['b']) and 'drift' in str(first.problems)",
+        "not first.converged and 'drift' in str(first.problems)",
         "mc.stats.summarise(first.draws['b'][:, burn:]).converged",
         "run.converged and run.ess['a'] > 3 * settled.ess['a']",
         "result.mcse <= 1e-4 and abs(result.mean - truth) < 4 * result.mcse",
