@@ -17,6 +17,7 @@ from jaxmc.stats.spectra import fast_length, lag_products
 _UNROLL = 16  # Draws whose products are added in one pass.
 _MOST_DIRECT = 256  # With more lags, Fourier transforms are faster than products.
 _CPU_TILE = 128  # Series whose two windows stay in a core's cache.
+_ACCELERATOR_TILE = 2**16
 
 
 class Sums(NamedTuple):
@@ -63,7 +64,7 @@ class Autocovariance:
                 if start < window:
                     sums = sums._replace(head=_copy(sums.head, values, plan))
                 if stop % window == 0:
-                    sums = _absorb(sums, np.int64(start // window), values.sharding)
+                    sums = _absorber(values.sharding)(sums, np.int64(start // window))
                 start = stop
         return sums
 
@@ -105,20 +106,22 @@ def _copy(rows: Any, values: Any, plan: Any) -> Any:
     return lax.fori_loop(0, count, copy, rows)
 
 
-@functools.partial(jax.jit, donate_argnames="sums", static_argnames="sharding")
-def _absorb(sums: Sums, index: Any, sharding: Any) -> Sums:
-    """Add the draws of window `index`, and their products with the draws before them."""
+@functools.cache
+def _absorber(sharding: Any) -> Any:
+    """`_absorb`, compiled so that each device works on its own chains."""
     on_cpu = all(device.platform == "cpu" for device in sharding.device_set)
-    absorb: Any = functools.partial(_in_tiles, most=_CPU_TILE if on_cpu else 2**18)
+    absorb: Any = functools.partial(_absorb, most=_CPU_TILE if on_cpu else _ACCELERATOR_TILE)
     if isinstance(sharding, NamedSharding):
         mesh, spec = sharding.mesh, sharding.spec
         absorb = jax.shard_map(
             absorb, mesh=mesh, in_specs=(spec, PartitionSpec()), out_specs=spec, check_vma=False
         )
-    return absorb(sums, index)
+    options = {"xla_cpu_prefer_vector_width": 512} if on_cpu else None
+    return jax.jit(absorb, donate_argnums=0, compiler_options=options)
 
 
-def _in_tiles(sums: Sums, index: Any, most: int) -> Sums:
+def _absorb(sums: Sums, index: Any, most: int) -> Sums:
+    """Add window `index` and its products with earlier draws, `most` series at a time."""
     head, recent, total, products = (field.reshape(len(field), -1) for field in sums)
     window, series = head.shape
     width = min(series, most)

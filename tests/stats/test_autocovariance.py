@@ -96,8 +96,8 @@ def test_no_bit_depends_on_how_chains_share_tiles():
 
 def test_streaming_lowers_for_cuda():
     with jax.enable_x64(True):
-        arguments = Autocovariance(10).init((2, 16)), np.int64(0), jax.device_put(0).sharding
-        assert jax.export.export(_absorb, platforms=["cuda"])(*arguments).platforms == ("cuda",)
+        exported = jax.export.export(jax.jit(_absorb, static_argnums=2), platforms=["cuda"])
+        assert exported(Autocovariance(10).init((2, 16)), np.int64(0), 32).platforms == ("cuda",)
 
 
 def test_plots_show_the_data():
