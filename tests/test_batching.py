@@ -94,4 +94,4 @@ def test_reductions_of_any_length(length):
 
 
 def test_footprint_counts_only_what_varies():
-    assert footprint(lambda m, x: jnp.sum(jnp.exp(m) @ x), MATRIX, MATRIX[0]) == 7 * 4
+    assert footprint(lambda m, x: jnp.sum(jnp.exp(m) @ x), MATRIX, MATRIX[0]) == [7 * 4, 4]

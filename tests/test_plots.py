@@ -100,3 +100,22 @@ def test_a_notebook_shows_each_result_as_a_table_with_all_its_words(results):
         page = result._repr_html_()
         assert "<table>" in page and "<td>" in page, name
         assert all(html.escape(word) in page for word in repr(result).split()), name
+
+
+@pytest.mark.parametrize(
+    ("draw", "message"),
+    [
+        (lambda: mc.plot.trace({"a": [1, 2]}), "array of numbers"),
+        (lambda: mc.plot.meeting_times([]), "array of numbers"),
+        (lambda: mc.plot.efficiency([1, 2], [1, 2, 3]), "2 entries"),
+        (lambda: mc.plot.autocorrelation([[0.3, 0.2], [0.1, 0.5]]), "1 at lag 0"),
+    ],
+)
+def test_plots_refuse_what_they_cannot_draw(draw, message):
+    with pytest.raises(mc.errors.InputError, match=message):
+        draw()
+
+
+def test_a_run_draws_its_first_number():
+    run = mc.sample(mc.models.ar1(0.5), [3.0, 0.0], chains=1, draws=5, seed=0)
+    assert run.plot().lines[0].get_ydata().tolist() == run.draws[0, :, 0].tolist()

@@ -14,15 +14,15 @@ def varying_outputs(jaxpr: Any, inputs: Iterable[bool]) -> list[bool]:
     return [not isinstance(var, Literal) and var in varying for var in jaxpr.outvars]
 
 
-def footprint(function: Callable[..., Any], shared: Any, *args: Any) -> int:
-    """The bytes in the largest value that `function(shared, *args)` computes from `args`."""
+def footprint(function: Callable[..., Any], shared: Any, *args: Any) -> list[int]:
+    """The bytes in each value that `function(shared, *args)` computes from `args`."""
     jaxpr = jax.make_jaxpr(function)(shared, *args).jaxpr
     fixed = len(jax.tree.leaves(shared))
     varying = _varying(jaxpr, (i >= fixed for i in range(len(jaxpr.invars))))
     made = (
         var.aval for eqn in jaxpr.eqns if varying.intersection(eqn.outvars) for var in _results(eqn)
     )
-    return max([1, *(math.prod(aval.shape) * aval.dtype.itemsize for aval in made)])
+    return [math.prod(aval.shape) * aval.dtype.itemsize for aval in made]
 
 
 def _varying(jaxpr: Any, inputs: Iterable[bool]) -> set[Any]:

@@ -15,8 +15,8 @@ from jaxmc.engine.chains import Chains
 from jaxmc.engine.progress import Progress
 from jaxmc.engine.starts import PerChain, resolve
 from jaxmc.engine.warmup import Warmup, untuned, with_scales
-from jaxmc.errors import ConvergenceError, StructureError
-from jaxmc.finite.kernel import FiniteKernel
+from jaxmc.errors import ConvergenceError
+from jaxmc.finite.recognition import require_limit
 from jaxmc.kernels.base import Kernel
 from jaxmc.noise import is_wide, seed_key
 
@@ -48,7 +48,7 @@ class Experiment:
             pair = with_scales(pair, self._tune(alone(pair).bind(self._example)))
         pair = pair.bind((self._example, self._example))
         self.kernel, self._timed = alone(pair), Timed(pair)
-        _require_convergence(self.kernel)
+        require_limit(self.kernel)
 
     def launch(self, lag: int, trial: int = 0, far: bool = False) -> tuple[Chains, Chains]:
         """The first chains after `lag` steps, and their pairs with second chains at step 0."""
@@ -137,13 +137,3 @@ class Experiment:
 def _ample(times: np.ndarray) -> int:
     """If the tail is geometric, 99% of pairs meet within this many steps."""
     return max(math.ceil(2 * np.quantile(times, 0.9)), 1)
-
-
-def _require_convergence(kernel: Kernel) -> None:
-    if isinstance(kernel, FiniteKernel):
-        kernel.chain._require_convergence("limit for its pairs to meet in")
-    if (kernel.period or 1) > 1:
-        raise StructureError(
-            f"The chain is periodic, with period {kernel.period}, so its law never settles. "
-            "mc.lazy(kernel) is aperiodic."
-        )

@@ -165,7 +165,8 @@ class Chains:
         """
         end, origin = self.step + steps, self.step if origin is None else origin
         while self.step < end:
-            span = self._spans.get(thin, 1)
+            pace = thin if self.step >= origin else 0  # Draws may cost far more than a burn-in.
+            span = self._spans.get(pace, 1)
             stop = self.step + span
             if span >= self._loop.block:
                 stop -= stop % self._loop.block  # Noise past the stop would be wasted.
@@ -185,7 +186,7 @@ class Chains:
                     "overflow or a division by zero."
                 )
             fitting = int((stop - self.step) * ROUND_SECONDS / max(*seconds, 1e-6))
-            self._spans[thin] = max(min(fitting, max(span, 64 * (stop - self.step))), 1)
+            self._spans[pace] = max(min(fitting, max(span, 64 * (stop - self.step))), 1)
             self.tally = Tally(
                 *(old + sum(new) for old, new in zip(self.tally, counts, strict=True))
             )

@@ -14,7 +14,7 @@ from jaxmc.kernels.base import Kernel
 class Budget(NamedTuple):
     """Bytes for one block on one device, and the loop's limits."""
 
-    working: int  # The largest array of a step.
+    working: int  # What a step has in use at once.
     noise: int
     kept: int
     most_chains: int
@@ -55,8 +55,9 @@ def _cost(tree: Any, shapes: tuple[Any, ...]) -> Cost:
     kernel, position = tree.unflatten(shapes)
     state = jax.eval_shape(lambda k, x: k.init(x), kernel, position)
     noise = jax.eval_shape(trial_noise, kernel, state)
-    working = footprint(lambda k, s, z: k.apply(s, z), kernel, state, noise)
-    return Cost(working, max(size(noise), 1))
+    values = footprint(lambda k, s, z: k.apply(s, z), kernel, state, noise)
+    # Most values fuse away and are never stored, but a long step has several alive at once.
+    return Cost(max([*values, sum(values) // 12, 1]), max(size(noise), 1))
 
 
 def loop(kernel: Kernel, cost: Cost, width: int, limits: Budget) -> Loop:

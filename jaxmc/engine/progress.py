@@ -34,8 +34,11 @@ class Progress:
             return False
         from rich import console, progress
 
-        screen = console.Console(stderr=True)
-        bar = progress.Progress(console=screen, transient=True, auto_refresh=False)
+        # A notebook can redraw one line of text too, and that needs no widgets.
+        screen = console.Console(stderr=True, force_terminal=True, force_jupyter=False)
+        bar = progress.Progress(
+            console=screen, transient=True, auto_refresh=False, redirect_stdout=False
+        )
         bar.add_task(self._label, total=self._total)
         bar.start()
         return bar

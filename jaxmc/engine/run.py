@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxmc import checks, stats
+from jaxmc import checks, plot, stats
 from jaxmc.display import Result, Table, plain
 from jaxmc.engine.recording import Streamed
 from jaxmc.errors import InputError, JaxmcWarning
@@ -113,6 +113,11 @@ class Run(Result):
             return self._tree.unflatten(self._streamed["autocovariance"].finish(self.length))
         draws = self._source.preview() if self._kept is None else self.draws
         return jax.tree.map(stats.autocovariance, draws)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the trace of the first observed number."""
+        first = jax.tree.leaves(self.draws)[0]
+        return plot.trace(first[:, :, *[0] * (first.ndim - 2)], ax=ax)
 
     def table(self) -> Table:
         title = f"{self.chains} chains × {self.length} draws, burn {self.burn}, thin {self.thin}"

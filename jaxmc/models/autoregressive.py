@@ -25,6 +25,9 @@ class AR1(Kernel):
     def rho(self) -> float:
         return 1 - float(self.gap)
 
+    def __repr__(self) -> str:
+        return f"ar1({self.rho:.12g})" if isinstance(self.gap, float) else "ar1(...)"
+
     @property
     def state_kind(self) -> Hashable:
         return AR1

@@ -18,6 +18,7 @@ def agreement(predicted: Any, measured: Any, lower: Any, upper: Any, *, ax: Any 
     ax = labelled_axes(ax, "predicted efficiency", "measured, relative to predicted (%)")
     ax.set_xscale("log")
     ax.xaxis.set_major_formatter("{x:g}")
+    ax.xaxis.set_minor_formatter("")
     predicted = np.asarray(predicted, float)
     middle, low, high = 100 * (np.array([measured, lower, upper]) / predicted - 1)
     holds = (low <= 0) & (high >= 0)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxmc.plot.axes import labelled_axes
+from jaxmc.plot.axes import labelled_axes, series
 
 
 def efficiency(
@@ -21,6 +21,7 @@ def efficiency(
     >>> efficiency([1, 2, 4], [1.0, 1.2, 0.9], chosen=2).get_xscale()
     'log'
     """
+    values = series("values", values, len(series("k", k)))
     ax = labelled_axes(ax, "k (steps between kept draws)", "efficiency relative to k = 1")
     ax.set_xscale("log")
     lines = ax.plot(k, np.reshape(values, (len(k), -1)))

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxmc.plot.axes import labelled_axes
+from jaxmc.plot.axes import labelled_axes, series
 
 
 def meeting_times(times: Any, *, ax: Any = None) -> Any:
@@ -13,6 +13,7 @@ def meeting_times(times: Any, *, ax: Any = None) -> Any:
     >>> meeting_times([1, 1, 2, 5]).get_yscale()
     'log'
     """
+    times = series("times", times)
     ax = labelled_axes(ax, "steps", "share of pairs still apart")
     steps = np.union1d(0, times)
     apart = 1 - np.searchsorted(np.sort(times), steps, side="right") / len(times)

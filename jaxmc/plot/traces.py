@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from jaxmc.errors import InputError
-from jaxmc.plot.axes import labelled_axes
+from jaxmc.plot.axes import labelled_axes, series
 
 MOST_CHAINS = 8
 
@@ -16,7 +16,7 @@ def trace(draws: Any, *, burn: int = 0, ax: Any = None) -> Any:
     >>> trace(np.zeros((4, 10))).get_xlabel()
     'draw'
     """
-    draws = np.atleast_2d(draws)
+    draws = np.atleast_2d(series("draws", draws))
     if draws.ndim != 2:
         raise InputError(f"A trace is (chain, draw); got {draws.shape}. Choose one component.")
     ax = labelled_axes(ax, "draw", "value")
