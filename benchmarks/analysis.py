@@ -123,7 +123,7 @@ def tables() -> Workload:
     def grids() -> np.ndarray:
         return np.array([[best(cost, rate) for rate in -np.log(rho)] for cost in theta])
 
-    ours = timed(lambda: mc.thinning.tables(theta, rho).k)
+    ours = timed(lambda: mc.thinning.tables(list(theta), list(rho)).k)
     return Workload(ours, {"NumPy": timed(grids)}, partial(np.allclose, grids(), rtol=1e-3))
 
 

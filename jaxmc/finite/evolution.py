@@ -147,7 +147,7 @@ def _bisect(matrix: np.ndarray, law: np.ndarray | None, target: np.ndarray, eps:
     """
 
     def unmixed(rows: np.ndarray) -> np.ndarray:
-        return rows[np.abs(rows - target).sum(axis=1) > 2 * eps]
+        return rows.compress(np.abs(rows - target).sum(axis=1) > 2 * eps, axis=0)
 
     behind = unmixed(np.eye(target.size) if law is None else law[None])
     if not behind.size:

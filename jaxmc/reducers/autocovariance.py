@@ -54,8 +54,8 @@ class Autocovariance:
         with jax.enable_x64(True):
             if isinstance(sums.head, np.ndarray):
                 exact = np.promote_types(values.dtype, np.float32)
-                draws = (np.asarray(field, exact) for field in sums[:2])
-                sums = jax.device_put(Sums(*draws, sums.total, sums.products), values.sharding)
+                head, recent = np.asarray(sums.head, exact), np.asarray(sums.recent, exact)
+                sums = jax.device_put(sums._replace(head=head, recent=recent), values.sharding)
             start, end = first, first + count
             while start < end:
                 stop = min(end, (start // window + 1) * window)

@@ -56,7 +56,7 @@ def autocovariance(draws: Any, lags: int | None = None) -> Any:
         with np.errstate(all="ignore"):
             mean = _mean(array).ravel()
             products = lag_products(values, mean[:, None].repeat(chains, axis=1), kept)
-        pairs = np.arange(chains * count, chains * (count - kept), -chains, float)
+        pairs = np.arange(chains * count, chains * (count - kept), -chains, dtype=float)
         return Autocovariance(
             (products / pairs).T.reshape(kept, *shape), mean.reshape(shape)[()], chains, count
         )

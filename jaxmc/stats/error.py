@@ -3,7 +3,7 @@
 import numpy as np
 
 from jaxmc.stats.batches import Batches, block_sums, variance_of_rows
-from jaxmc.stats.spectra import lag_products
+from jaxmc.stats.spectra import fast_length, lag_products
 
 FEW_CHAINS = 8  # Stan's estimator is biased with more: its noise no longer ends the sum.
 MANY_CHAINS = 1024  # The spread of this many chain means gives the error to 2%.
@@ -46,20 +46,28 @@ def split(values: np.ndarray) -> np.ndarray:
     return even.reshape(components, 2 * chains, draws // 2)
 
 
-def _split(values: np.ndarray, whiten: bool) -> np.ndarray:
-    """Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021), equations 10 to 13."""
+def _split(values: np.ndarray, whiten: bool, all_lags: bool = False) -> np.ndarray:
+    """Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021), equations 10 to 13.
+
+    The sum nearly always ends early, so a shorter transform is tried first.
+    """
     halves = split(values)
     chains, count = halves.shape[1:]
     means = halves.sum(axis=2) / count
     between = variance_of_rows(means, ddof=1)[:, None]
-    own = lag_products(halves, means, count - 1) / (chains * count)
+    lags = count - 1 if all_lags or count < 256 else fast_length(count * 5 // 4) - count
+    own = lag_products(halves, means, lags) / (chains * count)
     within, pooled = own[:, :1] * count / (count - 1), own[:, :1] + between
     acf = (own + (pooled - within)) / pooled
     acf[:, 0] = 1
-    tau, _ = initial_sequence(acf, whiten)
+    tau, summed = initial_sequence(acf, whiten)
     if values.shape[2] % 2:  # The middle draws count toward the variance.
-        return values.var(axis=(1, 2), ddof=1) * tau / (chains * count)
-    return (own[:, 0] + between[:, 0] * (1 - 1 / chains)) * tau / (chains * count - 1)
+        variance = values.var(axis=(1, 2), ddof=1) * tau / (chains * count)
+    else:
+        variance = (own[:, 0] + between[:, 0] * (1 - 1 / chains)) * tau / (chains * count - 1)
+    if lags < count - 1 and (cut_short := summed > lags - 4).any():
+        variance[cut_short] = _split(values[cut_short], whiten, all_lags=True)
+    return variance
 
 
 def _pooled(values: np.ndarray, whiten: bool) -> np.ndarray:

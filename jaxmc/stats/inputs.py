@@ -97,7 +97,7 @@ def as_array(draws: Any, name: str = "") -> np.ndarray:
     if {"chain", "draw"} <= set(getattr(draws, "dims", ())):
         draws = draws.transpose("chain", "draw", ...)
     if isinstance(draws, np.ma.MaskedArray):
-        draws = draws.astype(float).filled(np.nan)
+        draws = np.ma.filled(draws.astype(float), np.nan)
     try:
         array = np.asarray(draws)
     except ValueError as error:

@@ -10,6 +10,7 @@ from jaxmc.stats.threads import TILE, in_threads, slices
 SINGLE_PRECISION = 2**21  # From this many values a component, sampling noise hides float32's.
 
 
+@functools.lru_cache
 def fast_length(least: int) -> int:
     """The next length of the form 4, 5, 6 or 8 times a power of two, which FFTs handle best."""
     unit = 2 ** max(least.bit_length() - 3, 0)

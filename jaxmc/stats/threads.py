@@ -40,5 +40,7 @@ def in_threads(work: Callable[[Job], Out], jobs: Sequence[Job], values: int) -> 
 
 def slices(length: int, most: int) -> list[slice]:
     """Cut range(length) into nearly equal slices of at most `most`, and at least one, items."""
+    if 0 < length <= most:
+        return [slice(0, length)]
     count = -(-length // max(most, 1))
     return [slice(length * i // count, length * (i + 1) // count) for i in range(count)]

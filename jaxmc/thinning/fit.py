@@ -12,7 +12,9 @@ from jaxmc.stats.spectra import fast_length
 from jaxmc.thinning.decay import WHITE, Decay, Exponentials, Tabulated
 
 Z = 1.96
-SLACK = 1.25  # Bartlett's formula ignores that the data chose the window: 95% covered 90%.
+# Bartlett's formula ignores that the data chose the window. Noise that stays positive lengthens it
+# and is fitted as a slow mode, while negative noise is cut off, so the lower side needs more room.
+SLACK_BELOW, SLACK_ABOVE = 1.9, 1.25
 CLEAR = 3.5  # Standard errors at which a correlation is not noise.
 UNBOUNDED = 100.0  # Stands in for a tail that the data cannot bound.
 
@@ -66,12 +68,12 @@ class Fit:
         # The window ends where noise first hides the correlation, so some may lie beyond it.
         lags = np.arange(min(2 * self.window, len(self.measured.acf)))
         tau, tau_k = self.decay.tau(self.thin), self.decay.tau(spacing * self.thin)
-        error = SLACK * Z * self.measured.error(2 / tau - 2 / tau_k * (lags % spacing == 0))
+        error = Z * self.measured.error(2 / tau - 2 / tau_k * (lags % spacing == 0))
         ratio = self.decay.tau() / self.decay.tau(k)
         shifts = [math.log(other.tau() / other.tau(k) / ratio) for other in self.unseen]
         if self.thin > 1 and k > 1:  # Below one draw's spacing the delta method sees nothing.
             shifts += [math.log(other.tau() / other.tau(k) / ratio) for other in self.rivals]
-        down, up = (error + abs(end([0, *shifts])) for end in (min, max))
+        down, up = SLACK_BELOW * error - min([0, *shifts]), SLACK_ABOVE * error + max([0, *shifts])
         return float(ratio * math.exp(-down)), float(ratio * math.exp(min(up, 50)))
 
 
@@ -108,7 +110,8 @@ def fit(measured: Measured, thin: int) -> Fit | None:
     at_end = dataclasses.replace(decay, weights=decay.weights * np.exp(-decay.rates * window))
     beyond = min(abs(2 * float(at_end.kept(1))) / tau, 1.0) if cut_off else 0.0
     # A still slower mode could hide in the tail, so the upper side gets a further factor of two.
-    tails = (1 + beyond * (2 * slower - 1), 1 + beyond * (1 / faster - 1))
+    # The fit may also be slower than the measured tail, so the lower side gets one of 0.7.
+    tails = (1 + beyond * (2 * slower - 1), 1 + beyond * (0.7 / faster - 1))
     spread = math.exp(min(Z * float(measured.error(np.full(window, 2 / tau))), 5))
     stepwise, white = _in_steps(decay, thin, float(measured.noise(1, 1)))
     unseen = (*map(stepwise.stretched, tails), white)

@@ -6,6 +6,7 @@ from stats.series import ar1, exact_ess, streamed
 
 from jaxmc import stats
 from jaxmc.errors import InputError
+from jaxmc.stats.error import _split
 
 BASE = ar1(0.9, 4, 1000)
 
@@ -115,3 +116,10 @@ def test_mismatched_batches_are_refused(sizes, variances):
 def test_a_summary_prints_its_problems():
     text = repr(stats.summarise(np.stack([BASE, 0 * BASE], axis=-1)))
     assert "mcse" in text and "At [1]: The values are constant" in text
+
+
+@pytest.mark.parametrize("count", [1000, 1001])
+def test_trying_a_short_transform_first_changes_no_error(count):
+    """The slowest component outlasts the short transform, and the antithetic one is whitened."""
+    values = np.array([ar1(rho, 4, count) for rho in (-0.9, 0.5, 0.9, 0.995)])
+    np.testing.assert_allclose(_split(values, True), _split(values, True, all_lags=True), rtol=1e-9)

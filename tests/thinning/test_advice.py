@@ -45,10 +45,10 @@ def test_the_advised_k_keeps_95_percent(case):
 @pytest.mark.slow
 @pytest.mark.parametrize("case", HARD)
 def test_efficiency_and_coverage_over_many_seeds(case):
-    """Over 50 seeds, 95% coverage falls below 80% with chance 3e-5."""
+    """Over 50 seeds, 95% coverage falls below 84% with chance 8e-4."""
     kept, covered = np.transpose(list(trials(case, range(50))))
     assert np.mean(kept >= 0.95) >= 0.95
-    assert covered.mean() >= 0.8
+    assert covered.mean() >= 0.84
 
 
 def test_a_fitted_ar1_would_fail_on_two_time_scales():
