@@ -3,24 +3,24 @@
 import copy
 import dataclasses
 import functools
+import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
 
 from jaxmc.engine import hosts, plan, programs
+from jaxmc.engine.clock import Schedule, pace_of
 from jaxmc.engine.layout import Layout
 from jaxmc.engine.observer import Observer, observer, value_shapes
 from jaxmc.engine.starts import PerChain
 from jaxmc.errors import InputError, SamplingError
 from jaxmc.kernels.base import Info, Kernel
 from jaxmc.kernels.rounding import audit_values
-from jaxmc.noise import EPOCH, seed_key
+from jaxmc.noise import seed_key
 
-# Progress, faults, checkpoints and Ctrl-C are handled between rounds of about this length.
-ROUND_SECONDS = 0.25
 AUDITED_CHAINS = 64
 # What a seed's streams are for. Callers' purposes follow these in the key.
 _STARTS, _STEPS = 0, 1
@@ -37,12 +37,25 @@ class Chunk:
     count: int
 
 
+Consume = Callable[[Chunk], None]
+
+
 class Tally(NamedTuple):
     """Proposals, over all chains."""
 
     accepted: int = 0
     tried: int = 0
     undefined: int = 0
+
+    @classmethod
+    def of(cls, info: Info, steps: int) -> "Tally":
+        """From each chain's counts. What a kernel leaves out is one accepted proposal a step."""
+        pairs = zip(info, (steps, steps, 0), strict=True)
+        return cls(*(n if x is None else int(x.sum(dtype=np.float64)) for x, n in pairs))
+
+    @classmethod
+    def total(cls, tallies: Iterable[Any]) -> "Tally":
+        return cls(*map(sum, zip(*tallies, strict=True)))
 
     @property
     def acceptance(self) -> float:
@@ -84,29 +97,24 @@ class Chains:
         self._observer = self.layout.replicate(self.observer)
         self.value_shapes = value_shapes(self.kernel, self.observer, self.example)
         self._rows = plan.rows(self.value_shapes, self.layout.device_width, self.layout.budget)
-        self._spans = _known_spans(
-            jax.tree.structure((self.kernel, self.observer)), self._cost, len(self)
-        )
+        program = jax.tree.structure((self.kernel, self.observer))
+        self._pace = pace_of(program, self._cost, len(self))
 
     def begin(self, start: Any) -> None:
         """Put every chain at a start from `starts.resolve`, or say which chain cannot be there."""
         own = None
         if isinstance(start, PerChain):
             start, own = None, jax.tree.map(lambda x: np.moveaxis(x, 0, -1), start.positions)
-        begin, key = (
-            programs.begin(self.layout.target),
-            seed_key(self.seed, _STARTS, *self.purpose),
-        )
-        owns = self._scatter(own)
-        results = [
-            begin(self._kernel, start, x, key, i) for x, i in zip(owns, self._ids, strict=True)
-        ]
+        begin = programs.begin(self.layout.target)
+        key = seed_key(self.seed, _STARTS, *self.purpose)
+        blocks = zip(self._scatter(own), self._ids, strict=True)
+        results = [begin(self._kernel, start, x, key, ids) for x, ids in blocks]
         self.states = [state for state, _ in results]
         for reason, flags in self.layout.gather([faults for _, faults in results]).items():
             if flags.any():
                 raise InputError(
-                    f"Chain {self.ids[flags.argmax()]} cannot start where it does: {reason} there "
-                    f"(so do {flags.sum()} of {len(self)} chains in all). Give another start."
+                    f"Chain {self.ids[flags.argmax()]} cannot start there: {reason}. That holds "
+                    f"for {flags.sum()} of the {len(self)} chains. Give another start."
                 )
 
     def export(self) -> Any:
@@ -116,10 +124,8 @@ class Chains:
     def restore(self, states: Any, step: int) -> None:
         """Go on from exported states, or from the list of their leaves."""
         tree = jax.tree.structure(value_shapes(self.kernel, None, self.example))
-        self.states, self.step = (
-            self._scatter(jax.tree.unflatten(tree, jax.tree.leaves(states))),
-            step,
-        )
+        self.states = self._scatter(jax.tree.unflatten(tree, jax.tree.leaves(states)))
+        self.step = step
 
     def select(self, indices: np.ndarray) -> "Chains":
         """Some of the chains, repeats allowed. Each goes on exactly as it would have here."""
@@ -154,7 +160,7 @@ class Chains:
         steps: int,
         thin: int = 0,
         origin: int | None = None,
-        consume: Callable[[Chunk], None] | None = None,
+        consume: Consume | None = None,
         before: Callable[[int], int] | None = None,
     ) -> Iterator[None]:
         """Take steps, and yield about four times a second, when all chains are at `self.step`.
@@ -163,70 +169,53 @@ class Chains:
         step. `consume` gets the draws, on several threads at once, in order within each block.
         `before` is told the step at which a round will stop, and may return an earlier one.
         """
-        end, origin = self.step + steps, self.step if origin is None else origin
+        end, schedule = self.step + steps, Schedule(self.step if origin is None else origin, thin)
         while self.step < end:
-            pace = thin if self.step >= origin else 0  # Draws may cost far more than a burn-in.
-            span = self._spans.get(pace, 1)
-            stop = self.step + span
-            if span >= self._loop.block:
-                stop -= stop % self._loop.block  # Noise past the stop would be wasted.
-            stop = min(stop, end)
-            stop = before(stop) if before else stop
-            began = time.perf_counter()
-            move = functools.partial(self._move_block, stop, thin, origin, consume)
-            states, tallies, infinite = zip(*self.layout.map(move, not self._spans), strict=True)
-            reports = hosts.collect(
-                [time.perf_counter() - began, min(infinite), *map(sum, zip(*tallies, strict=True))]
-            )
-            seconds, infinite, *counts = zip(*reports, strict=True)
-            if min(infinite) < np.inf:
-                raise SamplingError(
-                    f"Chain {min(infinite)} proposed a point where the log density is +inf, by "
-                    f"step {stop}. No distribution has that density: look for an "
-                    "overflow or a division by zero."
-                )
-            fitting = int((stop - self.step) * ROUND_SECONDS / max(*seconds, 1e-6))
-            self._spans[pace] = max(min(fitting, max(span, 64 * (stop - self.step))), 1)
-            self.tally = Tally(
-                *(old + sum(new) for old, new in zip(self.tally, counts, strict=True))
-            )
-            self.states, self.step = list(states), stop
+            # Draws may cost far more than a burn-in, so each has its own pace.
+            spacing = thin if self.step >= schedule.origin else 0
+            stop = min(self._pace.stop(self.step, spacing, self._loop.block), end)
+            span = range(self.step, before(stop) if before else stop)
+            self._pace.learn(spacing, len(span), self._round(span, schedule, consume))
             yield
 
-    def _move_block(
-        self, end: int, thin: int, origin: int, consume: Callable[[Chunk], None] | None, index: int
+    def _round(self, steps: range, schedule: Schedule, consume: Consume | None) -> float:
+        """Move every block, and return the seconds that the slowest process took."""
+        began, move = time.perf_counter(), functools.partial(self._move, steps, schedule, consume)
+        states, tallies, faulty = zip(*self.layout.map(move, self._pace.is_new), strict=True)
+        report = time.perf_counter() - began, min(faulty), Tally.total(tallies)
+        seconds, faulty, tallies = zip(*hosts.collect(report), strict=True)
+        if min(faulty) < math.inf:
+            raise SamplingError(
+                f"Chain {min(faulty)} proposed a point where the log density is +inf, by step "
+                f"{steps.stop}. No distribution has that density: look for an overflow or a "
+                "division by zero."
+            )
+        self.states, self.step = list(states), steps.stop
+        self.tally = Tally.total([self.tally, *tallies])
+        return max(seconds)
+
+    def _move(
+        self, steps: range, schedule: Schedule, consume: Consume | None, block: int
     ) -> tuple[Any, Tally, float]:
-        segment, chains = programs.segment(self.layout.target), self.layout.blocks[index]
-        state, t = self.states[index], self.step
+        """One block's new state, its tally, and its first chain to meet +inf, if any did."""
+        fixed = self._loop, self._kernel, self._observer
+        program = functools.partial(programs.segment(self.layout.target), *fixed)
+        chains, state, tally = self.layout.blocks[block], self.states[block], Tally()
         kept, give_back = self.layout.borrow(self.value_shapes, self._rows)
-        totals, infinite = np.zeros(3, np.int64), np.inf
         # Counts are 32-bit words on the device, and a step may try every bit of a state.
         longest = max(min(2**29 // self._cost.working, 2**22), 1)
-        while t < end:
-            epoch, base = t // EPOCH, t - t % EPOCH
-            stop, due, first, count = min(end, t + longest, base + EPOCH), 2 * EPOCH, 0, 0
-            if thin:
-                first = max(t - origin, 0) // thin
-                stop = min(stop, origin + (first + self._rows) * thin)
-                due = min(origin + (first + 1) * thin - base, due)
-                count = max(stop - origin, 0) // thin - first
-            key0 = (int(self._key[0]) + epoch) % 2**32
-            clock = (key0, self._key[1], t - base, stop - base, due, min(thin, EPOCH) or 1)
-            state, info, kept = segment(
-                self._loop, self._kernel, self._observer, np.array(clock, np.uint32),
-                self.observer.phases(first), self._ids[index], state, kept,
-            )  # fmt: skip
+        for segment in schedule.segments(self._key, steps, self._rows, longest):
+            phases = self.observer.phases(segment.first)
+            state, info, kept = program(segment.words, phases, self._ids[block], state, kept)
             jax.block_until_ready(state)
             info = jax.tree.map(lambda x: np.asarray(x)[: len(chains)], info)
             if info.undefined is not None and np.isinf(info.undefined).any():
-                infinite = int(self.ids[chains[np.isinf(info.undefined).argmax()]])
-                break
-            totals += _totals(info, len(chains) * (stop - t))
-            if count and consume:
-                consume(Chunk(index, chains, kept, first, count))
-            t = stop
+                return state, tally, int(self._ids[block][np.isinf(info.undefined).argmax()])
+            tally = Tally.total([tally, Tally.of(info, len(chains) * segment.steps)])
+            if segment.count and consume:
+                consume(Chunk(block, chains, kept, segment.first, segment.count))
         give_back(kept)
-        return state, Tally(*totals.tolist()), infinite
+        return state, tally, math.inf
 
     def _scatter(self, tree: Any) -> list[Any]:
         return self.layout.place([self.layout.cut(tree, i) for i in range(len(self.layout.blocks))])
@@ -236,18 +225,3 @@ class Chains:
         pairs = zip(self.states[:blocks], self._ids, strict=False)
         values = self.layout.gather([view(self._kernel, observer, *pair) for pair in pairs])
         return jax.tree.map(lambda x: np.moveaxis(x[..., :most], -1, 0), values)
-
-
-@functools.lru_cache(maxsize=256)
-def _known_spans(*program: Any) -> dict[int, int]:
-    """For each thin, the steps that fill a round. A repeated call need not find them again."""
-    return {}
-
-
-def _totals(info: Info, steps: int) -> list[int]:
-    accepted, tried, undefined = (x if x is None else int(x.sum(dtype=np.float64)) for x in info)
-    return [
-        steps if accepted is None else accepted,
-        steps if tried is None else tried,
-        undefined or 0,
-    ]

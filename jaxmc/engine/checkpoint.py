@@ -68,7 +68,12 @@ class Checkpoint:
         if not names and any(name.startswith("draws-") for name in self._names()):
             raise self.error("is damaged: it has draws but no snapshot.")
         finished = sorted(names - {_PARTIAL}, key=lambda name: (len(name), name))[-1:]
-        snapshots = [self._read(name) for name in [*finished, *(names & {_PARTIAL})]]
+        try:
+            snapshots = [self._read(name) for name in [*finished, *(names & {_PARTIAL})]]
+        except CheckpointError:
+            if self._saved() == names:
+                raise
+            return self.latest()  # A writer has just finished, and removed its partial snapshot.
         return max(snapshots, key=lambda snapshot: snapshot.values["draws"], default=None)
 
     def finished(self, draws: int) -> Snapshot | None:

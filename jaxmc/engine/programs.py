@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,23 +10,13 @@ from jax import Array, lax
 
 from jaxmc.batching import over_chains
 from jaxmc.engine.bulk import noise_block
+from jaxmc.engine.clock import Clock
 from jaxmc.engine.compiler import program
 from jaxmc.engine.observer import Observer
 from jaxmc.errors import InputError
 from jaxmc.kernels.base import Info, Kernel
 from jaxmc.kernels.functions import Function
 from jaxmc.noise import U32, streams
-
-
-class Clock(NamedTuple):
-    """A segment's steps, counted within their epoch. They change without a compilation."""
-
-    key0: Any
-    key1: Any
-    start: Any
-    stop: Any
-    due: Any  # The step whose state is kept next.
-    thin: Any
 
 
 @jax.tree_util.register_static

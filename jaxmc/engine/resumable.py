@@ -1,4 +1,4 @@
-"""Sampling with a checkpoint: resuming, saving as it goes, and opening what was saved."""
+"""Sampling with a checkpoint: resuming, and saving as it goes."""
 
 import dataclasses
 import time
@@ -64,13 +64,15 @@ class Resumable:
             raise PrecisionError("The checkpoint is in float64.")
         if difference := identity.difference(saved.values, description):
             raise self._foreign(difference)
-        if saved.values["draws"] <= draws:
+        settings = self.job.settings
+        if saved.values.get("step", 0) <= settings.burn + draws * settings.thin:
             return saved
         # A script that extends its run asks for the shorter length first.
         if earlier := self.checkpoint.finished(draws):
             return earlier
         raise self.checkpoint.error(
-            f"already holds {saved.values['draws']} draws, more than {draws}. Open it with mc.load."
+            f"already holds {saved.values['draws']} draws, and has gone past draw {draws}. Ask for "
+            "more, or open it with mc.load."
         )
 
     def _complete(
@@ -101,9 +103,8 @@ class Resumable:
 
         def save() -> None:
             values, arrays = warmup.export()
-            self.checkpoint.save(
-                Snapshot(description | {"draws": 0, "warmup": values}, arrays), False
-            )
+            snapshot = Snapshot(description | {"draws": 0, "warmup": values}, arrays)
+            self.checkpoint.save(snapshot, finished=False)
 
         warmup.finish(lambda: timer.when_due(save))
         return warmup.scales, warmup.start
@@ -112,17 +113,13 @@ class Resumable:
         self, recording: Recording, fixed: Snapshot, saved: Snapshot | None, draws: int
     ) -> Snapshot:
         chains, checkpoint, keep = recording.chains, self.checkpoint, self.job.settings.keep
-        checksums = (
-            saved.values["checksums"]
-            if saved
-            else [0] * keep * len(jax.tree.leaves(chains.value_shapes))
-        )
+        files = len(jax.tree.leaves(chains.value_shapes)) if keep else 0
+        checksums = saved.values["checksums"] if saved else [0] * files
         if keep:
             row = len(chains) * plan.size(chains.value_shapes)
             checkpoint.require_space(row * (draws - recording.draws))
-            recording.store = Store(
-                chains, min(max(_PENDING_BYTES // row, 1), draws), recording.draws
-            )
+            pending = min(max(_PENDING_BYTES // row, 1), draws)
+            recording.store = Store(chains, pending, recording.draws)
 
         def save(finished: bool = False) -> Snapshot:
             snapshot = snapshots.take(recording, fixed, checksums)
@@ -135,11 +132,8 @@ class Resumable:
         with self.job.progress(draws) as progress:
             for _ in recording.rounds(draws):
                 if (store := recording.store) and store.filled > store.first:
-                    checksums = checkpoint.append(
-                        jax.tree.leaves(store.rows(store.first, store.filled)),
-                        store.first,
-                        checksums,
-                    )
+                    rows = jax.tree.leaves(store.rows(store.first, store.filled))
+                    checksums = checkpoint.append(rows, store.first, checksums)
                     store.drop_rows()
                 timer.when_due(save)
                 progress.update(chains.step)

@@ -82,7 +82,8 @@ def _as_arrays(position: Any, kernel: Kernel) -> Any:
         with np.errstate(over="ignore"):
             narrow = array.astype(jax.dtypes.canonicalize_dtype(array.dtype))
         kept = np.isinf(narrow) == np.isinf(array) if array.dtype.kind == "f" else narrow == array
-        if not kept.all():
+        # Only a user who has turned float64 on can have made a JAX array of it.
+        if not kept.all() or (isinstance(leaf, jax.Array) and narrow.dtype != array.dtype):
             raise PrecisionError(f"start does not fit in {narrow.dtype}.")
         return narrow
 

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import jaxmc as mc
-from jaxmc.engine import chains, checkpoint, memory, resumable
+from jaxmc.engine import checkpoint, clock, memory, resumable
 from jaxmc.errors import CheckpointError, InputError, LimitError
 
 STORED = Path(__file__).parent / "checkpoint_format_1"
@@ -48,7 +48,7 @@ def contents(path):
 @pytest.fixture
 def fail_at(monkeypatch):
     """Save after every step, and raise `error` in place of the n-th call of an os function."""
-    monkeypatch.setattr(chains, "ROUND_SECONDS", 0)
+    monkeypatch.setattr(clock, "ROUND_SECONDS", 0)
     monkeypatch.setattr(resumable, "SAVE_SECONDS", 0)
     monkeypatch.setattr(resumable, "SAVE_COST_RATIO", 0)
     monkeypatch.setattr(os, "fsync", lambda _: None)
@@ -93,8 +93,8 @@ def test_a_full_disk_keeps_the_last_good_checkpoint(tmp_path, fail_at):
 def test_a_killed_process_carries_on(tmp_path):
     code = f"""
 import jaxmc as mc
-from jaxmc.engine import chains, resumable
-chains.ROUND_SECONDS = resumable.SAVE_SECONDS = 0.01
+from jaxmc.engine import clock, resumable
+clock.ROUND_SECONDS = resumable.SAVE_SECONDS = 0.01
 deck, path = mc.models.top_to_random(6), {str(tmp_path)!r}
 mc.sample(deck, chains=16, draws=10**6, thin=5000, seed=7, checkpoint=path)
 """

@@ -141,7 +141,8 @@ def test_what_float64_cannot_resolve_is_an_error():
 def test_float32_is_the_default_and_a_users_float64_is_honoured():
     assert walk(gaussian, [1, 2]).draws.dtype == np.float32
     with jax.enable_x64(True):
-        run = walk(gaussian, [1, 2])
+        run, start = walk(gaussian, [1, 2]), jnp.zeros(2)
+    assert walk(gaussian, start).draws.dtype == np.float64
     longer = run.extend(1)
     assert longer.draws.dtype == longer.final.dtype == np.float64
     assert (longer.draws != longer.draws.astype(np.float32)).mean() > 0.99

@@ -58,7 +58,7 @@ def test_every_layout_gives_the_same_chains(tmp_path, expected, devices, process
         with np.load(tmp_path / f"results-{i}.npz") as results:
             for name in ("draws", "final", "tv"):
                 assert np.array_equal(results[name], expected[name]), name
-            for name in ("mean", "rhat"):
+            for name in ("mean", "rhat", "estimate", "unbiased", "bound"):
                 np.testing.assert_allclose(results[name], expected[name], rtol=1e-12)
             assert results["tuned sd"] == pytest.approx(50, rel=0.04)
     assert np.array_equal(mc.load(tmp_path / "kept").draws, expected["draws"])

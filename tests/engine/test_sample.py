@@ -12,8 +12,7 @@ from hypothesis import strategies as st
 from laws import SIGMAS, compilations
 
 import jaxmc as mc
-from jaxmc.engine import chains as chains_module
-from jaxmc.engine import progress
+from jaxmc.engine import clock, progress
 from jaxmc.engine.launch import launch
 from jaxmc.engine.store import collect
 
@@ -120,7 +119,7 @@ def test_the_clock_cannot_change_a_bit(monkeypatch):
         return mc.sample(mc.models.ar1(0.8), chains=2000, draws=300, thin=3, seed=3, keep=False)
 
     whole = run()
-    monkeypatch.setattr(chains_module, "ROUND_SECONDS", 0)
+    monkeypatch.setattr(clock, "ROUND_SECONDS", 0)
     cut = run()
     assert (whole.mean, whole.mcse) == (cut.mean, cut.mcse)
 
