@@ -7,14 +7,16 @@ import numpy as np
 
 from jaxmc import checks, mixing
 from jaxmc.coupling.bounds import UpperBound, checked_steps, measure, upper_bound
-from jaxmc.coupling.decks import parts
 from jaxmc.coupling.experiment import Experiment
 from jaxmc.display import Result, Table
 from jaxmc.engine.precision import in_enough_precision
 from jaxmc.errors import InputError, LimitError
-from jaxmc.finite.kernel import FiniteKernel
+from jaxmc.finite import FiniteChain
+from jaxmc.finite.enumeration import parts
+from jaxmc.finite.states import label
 from jaxmc.mixing.band import THRESHOLD
 from jaxmc.mixing.curve import TVCurve
+from jaxmc.models.spins import Ising
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
@@ -76,8 +78,8 @@ def bracket(
     """Bracket the mixing time from `start` between `mc.mixing.tv_curve` and `tv_upper_bound`.
 
     By default `steps` is the time by which 99% of the pairs have met. The exact curve is added for
-    one start of a shuffle, a finite chain or a small kernel. `options`, such as `statistic`, `law`
-    or `sample`, go to `tv_curve`.
+    a shuffle, a finite chain or a small kernel, from one start or from a magnet's default.
+    `options`, such as `statistic`, `law` or `sample`, go to `tv_curve`.
 
     >>> import jaxmc as mc
     >>> weather = mc.FiniteChain([[0.9, 0.1], [0.3, 0.7]])
@@ -91,22 +93,24 @@ def bracket(
     meetings, reach = measure(experiment, lag)
     if steps is None:
         steps = int(np.quantile(meetings.times, 0.99, method="higher")) + 1
-    tuned = experiment.kernel
-    model = tuned.chain if isinstance(tuned, FiniteKernel) else tuned
     below = mixing.tv_curve(
-        model, start, steps=steps, chains=chains, seed=seed, confidence=each, **options
+        experiment.kernel, start, steps=steps, chains=chains, seed=seed, confidence=each, **options
     )
     above = upper_bound(meetings, steps, reach, each)
-    return Bracket(below, above, _exact(model, experiment, steps), confidence)
+    return Bracket(below, above, _exact(experiment, start is None, steps), confidence)
 
 
-def _exact(model: Any, experiment: Experiment, steps: int) -> np.ndarray | None:
-    start, part = experiment.start, parts(experiment.kernel)[0]
-    if not isinstance(start, np.ndarray):  # It is random, or differs between chains.
-        return None
-    if isinstance(part, FiniteKernel):
-        start = part.chain.labels[start]
+def _exact(experiment: Experiment, is_default: bool, steps: int) -> np.ndarray | None:
+    kernel, start, model = experiment.kernel, experiment.start, parts(experiment.kernel)[0]
     try:
-        return mixing.exact_tv(model, steps, start)
+        if is_default and isinstance(model, Ising):
+            chain, spins = FiniteChain.from_kernel(kernel), np.ones(model.lattice.shape, int)
+            up = float(model.chance_over_mirror(spins.size))
+            return chain.tv(steps, {label(spins): up, label(-spins): 1 - up})
+        if not isinstance(start, np.ndarray):  # It is random, or differs between chains.
+            return None
+        return mixing.exact_tv(
+            kernel, steps, start if kernel.labels is None else kernel.labels[start]
+        )
     except (InputError, LimitError):  # The states cannot be listed, or are too many.
         return None

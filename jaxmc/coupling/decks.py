@@ -16,6 +16,7 @@ from jax import Array
 
 from jaxmc.coupling.pairs import Pair, either, equal
 from jaxmc.coupling.trackers import Tracker, tracker_for
+from jaxmc.finite.enumeration import parts
 from jaxmc.kernels.base import Info, Kernel, static
 from jaxmc.kernels.combinators import Combination, Mixture
 from jaxmc.models.shuffles import Shuffle, inverse
@@ -84,13 +85,6 @@ def deck_pair(kernel: Kernel) -> DeckPair:
     """With blocks so long that nearly every pair meets in the first."""
     steps = math.ceil(1 / _pace(kernel, tracker_for(parts(kernel))))
     return DeckPair(kernel, U32(min(steps, 2**31)))
-
-
-def parts(kernel: Kernel) -> list[Kernel]:
-    """The kernels inside that are not combinations."""
-    if isinstance(kernel, Combination):
-        return [part for inner in kernel.kernels for part in parts(inner)]
-    return [kernel]
 
 
 def _is_shuffle(part: Any) -> bool:

@@ -4,21 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from jaxmc.coupling.decks import DeckPair, deck_pair, parts
+from jaxmc.coupling.decks import DeckPair, deck_pair
 from jaxmc.coupling.discrete import SitePair, finite_pair
 from jaxmc.coupling.gaussian import AR1Pair, WalkPair
 from jaxmc.coupling.pairs import Pair, alone
 from jaxmc.errors import InputError
+from jaxmc.finite.enumeration import parts
 from jaxmc.finite.kernel import FiniteKernel
+from jaxmc.finite.recognition import stationary_states
 from jaxmc.kernels.base import Kernel, as_kernel
 from jaxmc.kernels.combinators import Combination
 from jaxmc.kernels.walk import RandomWalk
 from jaxmc.models.autoregressive import AR1
 from jaxmc.models.shuffles import Shuffle
 from jaxmc.models.spins import Ising, SiteUpdate, Sweep
-
-# Past this many states, solving for the stationary law would take longer than the pairs do.
-_MOST_SOLVED_STATES = 2000
 
 _PAIRS: dict[type, Any] = {
     RandomWalk: WalkPair,
@@ -57,9 +56,12 @@ def far_starts(kernel: Kernel, positions: Any, rng: np.random.Generator) -> Any:
     if isinstance(model, Ising):
         return -positions
     if isinstance(model, FiniteKernel):
-        is_solved = model is kernel and model.size <= _MOST_SOLVED_STATES
-        law = model.chain.stationary if is_solved else None
-        return rng.choice(model.size, len(positions), p=law).astype(np.int32)
+        states = stationary_states(kernel, len(positions), rng)
+        return (
+            rng.integers(model.size, size=len(positions), dtype=np.int32)
+            if states is None
+            else states
+        )
     return positions
 
 

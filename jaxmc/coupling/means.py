@@ -24,14 +24,15 @@ from jaxmc.errors import SamplingError
 _LAGS_AVERAGED = 9
 # Values much closer together than a lag tell nothing new, so fewer than twice this many are kept.
 _DRAWS_PER_LAG = 32
+_CONSTANT = "A value that never varied has no error bar: the chains may have missed a rare event."
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
 class UnbiasedMean(Result):
     """`mean` and its standard error `mcse` have the shape of what is observed.
 
-    `estimates` (chain, ...) are independent and each unbiased. A first chain took `steps` steps,
-    and was averaged over those after the `lag`.
+    The error of a component that never varied is NaN. `estimates` (chain, ...) are independent and
+    each unbiased. A first chain took `steps` steps, and was averaged over those after the `lag`.
     """
 
     mean: Any
@@ -61,7 +62,8 @@ class UnbiasedMean(Result):
             f"Unbiased mean, from {len(self.meetings.times):,} pairs at lag {self.lag:,}, over "
             f"{self.steps:,} steps"
         )
-        return Table(title, ("", "mean", "mcse", "2.5%", "97.5%"), rows)
+        notes = [_CONSTANT] if any(np.isnan(row[2]) for row in rows) else []
+        return Table(title, ("", "mean", "mcse", "2.5%", "97.5%"), rows, notes)
 
 
 @in_enough_precision
@@ -101,7 +103,7 @@ def unbiased(
     lags = _LAGS_AVERAGED if steps is None else max(math.ceil(steps / lag) - 1, 1)
     estimates, times = _estimates(*experiment.launch(lag), lag, lags, thin, experiment.patience)
     mean = jax.tree.map(lambda x: x.mean(axis=0), estimates)
-    mcse = jax.tree.map(lambda x: x.std(axis=0, ddof=1) / math.sqrt(len(x)), estimates)
+    mcse = jax.tree.map(_standard_error, estimates)
     return UnbiasedMean(mean, mcse, estimates, lag, (lags + 1) * lag, MeetingTimes(times, lag))
 
 
@@ -121,8 +123,8 @@ class _Sums:
             rows = np.asarray(rows)[: chunk.count, ..., : len(own)]
             array[..., own] += np.einsum("t,t...->...", weights, rows)
 
-    def totals(self) -> Any:
-        totals = (hosts.join(array[..., None]).sum(axis=-1) for array in self._arrays)
+    def over(self, draws: int) -> Any:
+        totals = (hosts.join(array[..., None]).sum(axis=-1) / draws for array in self._arrays)
         return by_chain(jax.tree.unflatten(jax.tree.structure(self._shapes), totals))
 
 
@@ -131,7 +133,7 @@ def _estimates(
 ) -> tuple[Any, np.ndarray]:
     """Each pair's estimate and meeting time. Both batches stand at step `lag`."""
     sums, per_lag = _Sums(first.value_shapes, len(first)), lag // thin
-    share, everyone = 1 / (lags * per_lag), np.arange(len(first))
+    everyone = np.arange(len(first))
 
     def correct(batch: Chains, steps: int, waiting: np.ndarray) -> None:
         def consume(chunk: Chunk) -> None:
@@ -139,20 +141,20 @@ def _estimates(
             counts = np.minimum((chunk.first + np.arange(chunk.count)) // per_lag + 1, lags)
             x, y = jax.tree.map(lambda rows: np.asarray(rows)[: chunk.count], chunk.values)
             gaps = jax.tree.map(lambda a, b: np.subtract(a, b, dtype=np.float64), x, y)
-            sums.add(chunk, gaps, share * counts, waiting)
+            sums.add(chunk, gaps, counts, waiting)
 
         for _ in batch.rounds(steps, thin, 2 * lag, consume):
             pass
 
     def average(chunk: Chunk) -> None:
-        sums.add(chunk, chunk.values, np.full(chunk.count, share), everyone)
+        sums.add(chunk, chunk.values, np.ones(chunk.count), everyone)
 
     times = meet(pairs, patience, correct)
     with Progress("Averaging", lags * lag) as progress:
         for _ in first.rounds(lags * lag, thin, consume=average):
             progress.update(first.step - lag)
     first.audit()
-    estimates = sums.totals()
+    estimates = sums.over(lags * per_lag)
     for path, values in jax.tree.leaves_with_path(estimates):
         if len(faulty := np.argwhere(~np.isfinite(values))):
             chain, *index = faulty[0].tolist()
@@ -161,6 +163,11 @@ def _estimates(
                 "Define it for every position."
             )
     return estimates, times
+
+
+def _standard_error(estimates: np.ndarray) -> np.ndarray:
+    error = estimates.std(axis=0, ddof=1) / math.sqrt(len(estimates))
+    return np.where(np.ptp(estimates, axis=0) > 0, error, np.nan)[()]
 
 
 def _name(path: Any, index: tuple[int, ...]) -> str:

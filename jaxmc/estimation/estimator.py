@@ -14,7 +14,9 @@ from jaxmc.estimation.measuring import Measurement
 from jaxmc.estimation.observables import Observables
 from jaxmc.estimation.pilot import Pilot
 from jaxmc.estimation.result import Estimate, report
-from jaxmc.thinning.cost import CHAINS, measure_costs
+from jaxmc.estimation.wells import scatter
+from jaxmc.finite.recognition import require_limit
+from jaxmc.thinning.cost import chain_count, measure_costs
 
 ATTEMPTS = 3
 # The time for measuring θ: roughly before the warm-up, and again where the chains will run.
@@ -29,7 +31,7 @@ def estimate(
     seed: int,
     seconds: float | None = None,
     mcse: Any = None,
-    chains: int = CHAINS,
+    chains: int | None = None,
     theta: Any = None,
 ) -> Estimate:
     """The stationary mean of `observe`, within `seconds` or to a standard error of `mcse`.
@@ -40,7 +42,8 @@ def estimate(
 
     `observe` maps one position to a number, an array or a pytree. In a dictionary of functions
     each gets its own k, and `theta` and `mcse` may be dictionaries too. With `theta` and `mcse`
-    the result depends on the seed alone.
+    the result depends on the seed alone. There are 1024 `chains` by default, or one for each start
+    of `mc.per_chain`.
 
     >>> import jaxmc as mc
     >>> chain = mc.models.ar1(0.9)
@@ -55,7 +58,10 @@ def estimate(
     @in_enough_precision
     def run() -> Estimate:
         in_time = functools.partial(clock.require_time, "The walk's scale was still being tuned.")
-        batch = launch(kernel, start, chains=chains, seed=seed, between_rounds=in_time)
+        count = chain_count(start, chains)
+        batch = launch(kernel, start, chains=count, seed=seed, between_rounds=in_time)
+        require_limit(batch.kernel)
+        scatter(batch, start)
         return _estimate(batch, Observables(batch, observe), clock, mcse, theta)
 
     with clock:

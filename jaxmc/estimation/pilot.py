@@ -15,7 +15,7 @@ from jaxmc.engine.store import Store, by_chain
 from jaxmc.errors import ConvergenceError, SamplingError
 from jaxmc.estimation.clock import Clock
 from jaxmc.estimation.observables import Observables
-from jaxmc.estimation.settling import WANDERING, Objection, Sample, wandering
+from jaxmc.estimation.settling import CYCLING, WANDERING, Objection, Sample, wandering
 from jaxmc.kernels.rounding import flatten
 
 DRAWS_EACH, DRAWS_IN_ALL, MOST_VALUES = 24, 2**12, 2**24
@@ -64,6 +64,8 @@ class Pilot:
                 stage, coordinates = self.stage(draws, spacing, progress), self._coordinates()
                 if chains.tally.accepted == accepted:
                     objection: Objection | None = _FROZEN
+                elif any(sample.fault is CYCLING for sample in stage.samples):
+                    objection = CYCLING
                 elif wandering(before, coordinates):
                     objection = WANDERING
                 else:

@@ -20,6 +20,8 @@ LEAST_EVENTS = 20
 FALSE_ALARM = 1e-3  # One only makes the warm-up longer.
 # A correlation this small between a stage's ends passes, however many chains can show it.
 HARMLESS_MEMORY = 0.05
+# A cycle of up to this many draws shows as such a ratio between mean squared changes.
+_LONGEST_CYCLE, _RECURRENCE = 32, 400
 _UNITS = 256  # Means of chains, or of parts of chains, in which a kurtosis is measured.
 
 
@@ -40,6 +42,9 @@ RARE = Objection(
 SHORT = Objection("Not converged: the chains are still short beside their correlation time.")
 MEMORY = Objection("Not converged: each chain keeps to a level of its own, as in separate modes.")
 WANDERING = Objection("Not converged: the positions still drift, or spread, from their start.")
+CYCLING = Objection(
+    "The chains move round a cycle together. Wrap a periodic kernel in mc.lazy.", True
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,7 +68,9 @@ class Sample:
         usable = np.isfinite(summary.mcse) & (count >= LEAST_EVENTS)
         mcse, ess, count = (x[usable] for x in (summary.mcse, summary.ess, count))
         kept = draws if usable.all() else draws[..., usable]
-        return cls(kept, usable, mcse, ess, count, fault_of([summary], usable))
+        if (fault := fault_of([summary], usable)) and not fault.lasting and _cycles(draws):
+            fault = CYCLING
+        return cls(kept, usable, mcse, ess, count, fault)
 
     def objection(self) -> Objection | None:
         if self.fault:
@@ -111,6 +118,15 @@ def wandering(before: np.ndarray, after: np.ndarray) -> bool:
     ends = np.stack([before.T[moved], after.T[moved]], axis=-1)
     with np.errstate(all="ignore"):
         return bool(drifts(batch(ends, 1), FALSE_ALARM / moved.sum()).any())
+
+
+def _cycles(draws: np.ndarray) -> bool:
+    """Whether the mean over chains is far nearer to itself some draws later than one draw later."""
+    means = draws[:, : 4 * _LONGEST_CYCLE].mean(axis=0, dtype=float)
+    lags = range(1, min(len(means) // 2, _LONGEST_CYCLE) + 1)
+    with np.errstate(all="ignore"):
+        first, *later = (((means[lag:] - means[:-lag]) ** 2).mean(axis=0) for lag in lags)
+        return bool((first > _RECURRENCE * np.min(later, axis=0)).any())
 
 
 def _remembers(draws: np.ndarray) -> bool:

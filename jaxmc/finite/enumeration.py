@@ -33,17 +33,16 @@ _BATCH = 2**13
 def exact_matrix(kernel: Any, start: Any) -> tuple[Matrix, Any]:
     """The float64 matrix on the states that `start` leads to, and their labels in rising order."""
     kernel = as_kernel(kernel)
-    parts = list(_parts(kernel))
-    if all(isinstance(part, FiniteKernel) for part in parts):
-        chain = parts[0].chain
-        matrices = {part: as_sparse(chain._partner(part.chain)) for part in parts}
-        return _combined(kernel, matrices, chain.size), chain._states.given
+    stages = list(_stages(kernel))
+    if all(isinstance(stage, FiniteKernel) for stage in stages):
+        matrices = {stage: as_sparse(stage.chain.matrix) for stage in stages}
+        return _combined(kernel, matrices, stages[0].size), kernel.labels
     with jax.enable_x64(True):
-        outcomes = {part: part.outcomes() for part in parts}
+        outcomes = {stage: stage.outcomes() for stage in stages}
         space = Space(first_position(kernel, start))
-        for part in parts:
-            if hasattr(part, "all_positions"):
-                space.numbers(part.all_positions())
+        for stage in stages:
+            if hasattr(stage, "all_positions"):
+                space.numbers(stage.all_positions())
         roots = len(space)
         matrices = _explore(space, outcomes)
     matrix = _combined(kernel, matrices, len(space))
@@ -80,18 +79,20 @@ class Space:
         return np.fromiter(map(self._numbers.__getitem__, keys), np.int32, len(keys))
 
 
-def _parts(kernel: Kernel) -> Iterator[Any]:
-    """The kernels that are not made of others. One with too many states is refused here."""
-    states = getattr(kernel, "state_count", 0)
-    _require(states)
+def parts(kernel: Any) -> list[Any]:
+    """The kernels inside that are not combinations."""
     if isinstance(kernel, Combination):
-        for inner in kernel.kernels:
-            yield from _parts(inner)
-    elif hasattr(type(kernel), "stages"):
-        require_dense(states, "The exact law of a sweep", "Use a smaller model.")
-        yield from kernel.stages  # type: ignore[attr-defined]
-    else:
-        yield kernel
+        return [part for inner in kernel.kernels for part in parts(inner)]
+    return [kernel]
+
+
+def _stages(kernel: Kernel) -> Iterator[Any]:
+    """The parts, each split as far as it can be. One with too many states is refused here."""
+    for part in parts(kernel):
+        _require(states := getattr(part, "state_count", 0))
+        if hasattr(type(part), "stages"):
+            require_dense(states, "The exact law of a sweep", "Use a smaller model.")
+        yield from getattr(part, "stages", [part])
 
 
 def first_position(kernel: Kernel, start: Any) -> np.ndarray:
@@ -159,7 +160,8 @@ def _product(left: Matrix, right: Matrix) -> Matrix:
                 f"the limit of {MOST_DENSE**2:,}. Use a model of at most {MOST_DENSE:,} states."
             )
         return left @ right
-    return as_dense(left) @ right
+    is_full = sparse.issparse(right) and right.nnz > size**2 / 32
+    return as_dense(left) @ (as_dense(right) if is_full else right)
 
 
 def _require(states: int, outcomes: int = 1, length: int = 1) -> None:

@@ -51,6 +51,10 @@ class FiniteKernel(Kernel):
         return self.source.value
 
     @property
+    def labels(self) -> np.ndarray:
+        return self.chain.labels
+
+    @property
     def period(self) -> int:
         return self.chain.period
 

@@ -107,18 +107,25 @@ class TranspositionWalk:
         standard = (self.cards - 1) * (self.fixed - 1)
         return [self.uniform * (standard + sign * self.signs) for sign in (1, -1)]
 
+    def step(self, law: np.ndarray) -> np.ndarray:
+        ratio = law / self.uniform
+        with ThreadPoolExecutor(1) as pool:
+            merged = pool.submit(self.flows.dot, ratio)  # SciPy releases the GIL
+            return self.flows.T @ ratio + law / self.cards + merged.result()
+
+    def distance(self, law: np.ndarray) -> float:
+        return np.abs(law - self.uniform).sum() / 2
+
     def _at(self, t: int) -> tuple[float, np.ndarray]:
-        with self._lock, ThreadPoolExecutor(1) as pool:
+        with self._lock:
             while len(self._found) <= t:
-                ratio = self._law / self.uniform
-                merged = pool.submit(self.flows.dot, ratio)  # SciPy releases the GIL
-                law = self.flows.T @ ratio + self._law / self.cards + merged.result()
+                law = self.step(self._law)
                 self._law = law / law.sum()
                 self._found.append(self._summary())
         return self._found[t]
 
     def _summary(self) -> tuple[float, np.ndarray]:
-        return np.abs(self._law - self.uniform).sum() / 2, self._fixed_points(self._law)
+        return self.distance(self._law), self._fixed_points(self._law)
 
     def _fixed_points(self, law: np.ndarray) -> np.ndarray:
         return np.bincount(self.fixed, law, self.cards + 1)

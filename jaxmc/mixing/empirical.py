@@ -9,9 +9,8 @@ from jaxmc import checks
 from jaxmc.engine.precision import in_enough_precision
 from jaxmc.engine.starts import PerChain
 from jaxmc.errors import InputError, LimitError, SamplingError
-from jaxmc.finite import FiniteChain
 from jaxmc.finite.enumeration import first_position
-from jaxmc.kernels.base import StateObservable
+from jaxmc.kernels.base import StateObservable, as_kernel
 from jaxmc.mixing import band, projection, shuffle_laws
 from jaxmc.mixing.band import Frequencies
 from jaxmc.mixing.classifier import BINS
@@ -20,7 +19,8 @@ from jaxmc.mixing.exact import statistic_law
 from jaxmc.mixing.learning import learn
 from jaxmc.mixing.population import Population, require_room
 from jaxmc.mixing.projection import Projection
-from jaxmc.mixing.stationarity import cards_of, every_state, stationary_draws
+from jaxmc.mixing.repeated import shuffle_of
+from jaxmc.mixing.stationarity import cards_of, every_state, sampler, stationary_draws
 from jaxmc.models.shuffles import Shuffle
 
 
@@ -69,15 +69,17 @@ def tv_curve(
         raise InputError('statistic="learn" makes its own bins, and needs a sample, not a law.')
     require_room(bins or BINS, steps)
 
-    if statistic is None and law is None and isinstance(kernel, Shuffle):
-        statistic, start = kernel.statistic, _renamed(kernel, start)
+    kernel = as_kernel(kernel)
+    repeated = shuffle_of(kernel)
+    if statistic is None and law is None and repeated:
+        statistic, start = repeated.statistic, _renamed(repeated, start)
     population = Population.of(kernel, start, chains, seed, None if named else statistic)
     name = "the whole state" if population.statistic is None else "the given function"
     sufficient = bool(sufficient) or population.statistic is None
     if shuffle := _shuffle_behind(statistic, kernel):
         name = shuffle.statistic_name
         in_order = np.array_equal(population.start, range(shuffle.cards))
-        sufficient |= type(kernel) is type(shuffle) and shuffle.sufficient and in_order
+        sufficient |= type(repeated) is type(shuffle) and shuffle.sufficient and in_order
         if law is None and sample is None and shuffle.cards <= shuffle_laws.MOST_CARDS:
             law = statistic_law(shuffle)
 
@@ -116,18 +118,22 @@ def _project(
     model: Any, chains: Population, statistic: Any, sample: Any, steps: int, bins: int | None
 ) -> Projection:
     """A histogram where one is asked for or can be filled, and otherwise a learned score."""
-    draws = stationary_draws(model, chains, steps, sample)
+    states = None
+    if sample is None:
+        states = every_state(model)
+        sample = sampler(model, chains, states)
+    draws = stationary_draws(chains, steps, sample)
     is_real_vector = len(chains.example) > 1 and chains.example.dtype.kind == "f"
     if statistic == "learn" or (is_real_vector and not bins and statistic != "state"):
         return learn(chains, draws, steps)
     try:
         if chains.statistic is None and (cards := cards_of(model)):
             band.require_dense(np.ones(1), chains.size, math.factorial(min(cards, 150)))
-        if sample is None and (states := every_state(model)):
+        if states:
             return projection.from_states(*states, chains, bins)
         return projection.from_draws(draws, chains.size, bins)
     except LimitError:
-        if statistic is not None or bins or isinstance(model, FiniteChain):
+        if statistic is not None or bins or model.labels is not None:
             raise
     return learn(chains, draws, steps)
 

@@ -19,7 +19,7 @@ from jaxmc.engine.observer import observer, value_shapes
 from jaxmc.engine.progress import Progress
 from jaxmc.engine.starts import PerChain
 from jaxmc.engine.warmup import untuned
-from jaxmc.errors import LimitError
+from jaxmc.errors import ConvergenceError, LimitError
 from jaxmc.kernels.base import Kernel, as_kernel
 from jaxmc.reducers.histogram import Cells, Histogram, components, count_rows
 
@@ -92,6 +92,12 @@ class Population:
                 chains.begin(self._starts(ids))
                 for _ in chains.rounds(self.burn):
                     progress.update(first * self.burn + width * chains.step)
+                if chains.tally.tried and not chains.tally.accepted:
+                    chains.audit()  # Rounding may be the cause, and then float64 gets its turn.
+                    raise ConvergenceError(
+                        f"No proposal was accepted in {self.burn:,} steps, so later chains cannot "
+                        "stand for the stationary law. Use smaller moves, or give `law`."
+                    )
                 chains.observe(self.statistic)
                 yield chains, range(first, min(first + width, self.size))
                 chains.audit()

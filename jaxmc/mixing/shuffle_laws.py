@@ -1,28 +1,38 @@
 """Exact distances, mixing times and laws of three shuffles, from a deck in order.
 
-Each shuffle has four functions:
+Each shuffle has five functions:
 
 - `*_tv(cards, steps)`: the distance from uniform for t = 0..steps;
 - `*_mixing_time(cards, eps)`: the first t at which that is at most eps;
 - `*_law(cards, steps)`: the law of the shuffle's statistic, indexed by its value 0..cards;
-- `*_uniform_law(cards)`: the same for a uniform deck.
+- `*_uniform_law(cards)`: the same for a uniform deck;
+- `*_evolution(cards)`: one shuffle as a linear map, for kernels that repeat it at random.
 """
 
 import functools
 import itertools
-import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from jaxmc import checks
 from jaxmc.errors import LimitError
+from jaxmc.mixing.band import THRESHOLD
 from jaxmc.mixing.cycle_types import transposition_walk
 
 MOST_CARDS = 10_000
 MOST_TRANSPOSITION_CARDS = 60
 MOST_STEPS = 10**8
-_THRESHOLD = 1 / (2 * math.e)
+_MOST_RIFFLES = 100  # After these, every deck that is allowed is within 1e-24 of uniform.
+
+
+class Evolution(NamedTuple):
+    """A law that fixes the deck's: its `first` value, one shuffle's `step`, and its `distance`."""
+
+    first: np.ndarray
+    step: Callable[[np.ndarray], np.ndarray]
+    distance: Callable[[np.ndarray], float]
 
 
 def riffle_tv(cards: int, steps: int) -> np.ndarray:
@@ -33,16 +43,16 @@ def riffle_tv(cards: int, steps: int) -> np.ndarray:
     >>> riffle_tv(52, 8)[5:].round(3)
     array([0.924, 0.614, 0.334, 0.167])
     """
-    return _curve(_riffle_distances(_deck(cards)), steps)
+    return curve_of(_riffle_distances(_deck(cards)), steps)
 
 
-def riffle_mixing_time(cards: int, eps: float = _THRESHOLD) -> int:
+def riffle_mixing_time(cards: int, eps: float = THRESHOLD) -> int:
     """The fewest riffles that bring the distance to `eps` or below.
 
     >>> riffle_mixing_time(52)
     8
     """
-    return _first_below(_riffle_distances(_deck(cards)), eps)
+    return first_below(_riffle_distances(_deck(cards)), eps)
 
 
 def riffle_law(cards: int, steps: int) -> np.ndarray:
@@ -56,6 +66,17 @@ def riffle_uniform_law(cards: int) -> np.ndarray:
     return _normalised(np.r_[0, np.exp(_log_eulerian(_deck(cards)))])
 
 
+def riffle_evolution(cards: int) -> Evolution:
+    """The law of the number of riffles so far."""
+    laws = np.array([riffle_law(cards, count) for count in range(_MOST_RIFFLES + 1)])
+    gaps = laws - laws[-1]
+    return Evolution(
+        np.eye(1, len(laws))[0],
+        lambda law: np.r_[0, law[:-2], law[-2:].sum()],
+        lambda law: np.abs(law @ gaps).sum() / 2,
+    )
+
+
 def top_to_random_tv(cards: int, steps: int) -> np.ndarray:
     """TV after 0..steps moves of the top card to a uniform place.
 
@@ -66,16 +87,16 @@ def top_to_random_tv(cards: int, steps: int) -> np.ndarray:
     >>> top_to_random_tv(3, 2).round(4)
     array([0.8333, 0.5   , 0.1667])
     """
-    return _curve(_top_to_random_distances(_deck(cards)), steps)
+    return curve_of(_top_to_random_distances(_deck(cards)), steps)
 
 
-def top_to_random_mixing_time(cards: int, eps: float = _THRESHOLD) -> int:
+def top_to_random_mixing_time(cards: int, eps: float = THRESHOLD) -> int:
     """The fewest top-to-random moves that bring the distance to `eps` or below.
 
     >>> top_to_random_mixing_time(52)
     192
     """
-    return _first_below(_top_to_random_distances(_deck(cards)), eps)
+    return first_below(_top_to_random_distances(_deck(cards)), eps)
 
 
 def top_to_random_law(cards: int, steps: int) -> np.ndarray:
@@ -91,6 +112,16 @@ def top_to_random_uniform_law(cards: int) -> np.ndarray:
     return _ordered_bottom_law(np.eye(1, _deck(cards) + 1)[0])
 
 
+def top_to_random_evolution(cards: int) -> Evolution:
+    """The law of U."""
+    distance = _top_to_random_distance(_deck(cards))
+    return Evolution(
+        np.eye(1, cards + 1, cards)[0],
+        lambda law: next(itertools.islice(_missed_boxes(cards, law), 1, None)),
+        lambda law: distance(law[None])[0],
+    )
+
+
 def transposition_tv(cards: int, steps: int) -> np.ndarray:
     """TV after 0..steps swaps of two independent uniform cards, which may be the same card.
 
@@ -100,16 +131,16 @@ def transposition_tv(cards: int, steps: int) -> np.ndarray:
     >>> transposition_tv(3, 2).round(4)
     array([0.8333, 0.3333, 0.0926])
     """
-    return _curve(transposition_walk(_small_deck(cards)).distances(), steps)
+    return curve_of(transposition_walk(_small_deck(cards)).distances(), steps)
 
 
-def transposition_mixing_time(cards: int, eps: float = _THRESHOLD) -> int:
+def transposition_mixing_time(cards: int, eps: float = THRESHOLD) -> int:
     """The fewest random transpositions that bring the distance to `eps` or below.
 
     >>> transposition_mixing_time(8)
     10
     """
-    return _first_below(transposition_walk(_small_deck(cards)).distances(), eps)
+    return first_below(transposition_walk(_small_deck(cards)).distances(), eps)
 
 
 def transposition_law(cards: int, steps: int) -> np.ndarray:
@@ -126,6 +157,12 @@ def transposition_uniform_law(cards: int) -> np.ndarray:
     inverse_factorials = np.cumprod(1 / np.arange(checks.whole("cards", cards, 1) + 1).clip(1))
     signs = 1 - np.arange(inverse_factorials.size) % 2 * 2
     return inverse_factorials * np.cumsum(signs * inverse_factorials)[::-1]
+
+
+def transposition_evolution(cards: int) -> Evolution:
+    """The law of the cycle type."""
+    walk = transposition_walk(_small_deck(cards))
+    return Evolution(np.eye(1, walk.uniform.size)[0], walk.step, walk.distance)
 
 
 @functools.lru_cache(maxsize=8)
@@ -151,9 +188,10 @@ def _riffle_distances(cards: int) -> Iterator[float]:
         yield uniform @ np.abs(np.expm1(_riffle_log_ratio(cards, t).clip(max=0)))
 
 
-def _missed_boxes(cards: int) -> Iterator[np.ndarray]:
+def _missed_boxes(cards: int, first: np.ndarray | None = None) -> Iterator[np.ndarray]:
     """The law of U at t = 0, 1, ..., in one array that is updated in place."""
-    law, hit = np.eye(1, cards + 1, cards)[0], np.arange(1, cards + 1) / cards
+    law = np.eye(1, cards + 1, cards)[0] if first is None else first.copy()
+    hit = np.arange(1, cards + 1) / cards
     before, after, flow = law[1:], law[:-1], np.empty(cards)
     while True:
         yield law
@@ -171,22 +209,33 @@ def _ordered_bottom_law(missed: np.ndarray) -> np.ndarray:
     return _normalised(law)
 
 
-def _top_to_random_distances(cards: int) -> Iterator[float]:
+def _top_to_random_distance(cards: int) -> Callable[[np.ndarray], np.ndarray]:
+    """TV as a function of laws of U, (law, U)."""
     # TV = Σ_l π(l) max(0, 1 − n!·P(deck)), and the terms past l = 20 add less than 1e-19. Since
     # P(U = ·) sums to 1, 1 − n!·P(deck) is a linear form in it, free of the 1 that would cancel.
     uniform = top_to_random_uniform_law(cards)[:21]
     factorials = np.cumprod(np.arange(uniform.size, dtype=float).clip(1))
     shortfall = (1 - np.triu(np.outer(factorials, np.ones(uniform.size)))) * uniform
+
+    def distance(laws: np.ndarray) -> np.ndarray:
+        terms = laws[:, : uniform.size] @ shortfall
+        terms += np.outer(laws[:, uniform.size :].sum(axis=1), uniform)
+        return terms.clip(0).sum(axis=1)
+
+    return distance
+
+
+def _top_to_random_distances(cards: int) -> Iterator[float]:
+    distance = _top_to_random_distance(cards)
     laws, block = _missed_boxes(cards), np.empty((64, cards + 1))
     while True:
         for row, law in zip(block, laws, strict=False):
             row[:] = law
-        terms = block[:, : uniform.size] @ shortfall
-        terms += np.outer(block[:, uniform.size :].sum(axis=1), uniform)
-        yield from terms.clip(0).sum(axis=1).tolist()
+        yield from distance(block).tolist()
 
 
-def _curve(distances: Iterator[float], steps: int) -> np.ndarray:
+def curve_of(distances: Iterator[float], steps: int) -> np.ndarray:
+    """The distances at t = 0..steps."""
     steps = checks.whole("steps", steps)
     if steps > MOST_STEPS:
         raise LimitError(f"A curve is limited to {MOST_STEPS:,} steps; got {steps:,}.")
@@ -197,7 +246,8 @@ def _curve(distances: Iterator[float], steps: int) -> np.ndarray:
     return curve
 
 
-def _first_below(distances: Iterator[float], eps: float) -> int:
+def first_below(distances: Iterator[float], eps: float) -> int:
+    """The first t at which the distance is at most `eps`."""
     eps = checks.real("eps", eps, 1e-300, 1, closed=True)
     eps *= 1 + 1e-13  # an exact tie, as for four cards at ½, must not be lost to rounding
     return next(t for t, distance in enumerate(distances) if distance <= eps)

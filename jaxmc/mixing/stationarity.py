@@ -1,5 +1,6 @@
 """What stands for the stationary law: all its states, draws from it, or the chains much later."""
 
+import contextlib
 import functools
 import itertools
 import math
@@ -12,7 +13,9 @@ from jaxmc.engine import starts
 from jaxmc.engine.starts import PerChain
 from jaxmc.errors import InputError
 from jaxmc.finite import FiniteChain
-from jaxmc.kernels.combinators import Combination
+from jaxmc.finite.enumeration import parts
+from jaxmc.finite.recognition import chain_of
+from jaxmc.kernels.base import Kernel
 from jaxmc.mixing.population import Population, Purpose, in_random_order
 from jaxmc.models.autoregressive import AR1
 from jaxmc.models.shuffles import Shuffle
@@ -36,25 +39,27 @@ class Draws(NamedTuple):
     is_given: bool = False
 
 
-def every_state(model: Any) -> tuple[np.ndarray, np.ndarray] | None:
+def every_state(kernel: Kernel) -> tuple[np.ndarray, np.ndarray] | None:
     """All positions (state, ...) and their stationary probabilities, where they are known."""
-    if isinstance(model, FiniteChain):
-        return np.arange(model.size, dtype=np.int32), model.stationary
-    if 0 < cards_of(model) <= _MOST_LISTED_CARDS:
-        decks = np.array(list(itertools.permutations(range(cards_of(model)))), np.int32)
+    model, *others = parts(kernel)
+    if chain := chain_of(kernel if others else model):
+        return np.arange(chain.size, dtype=np.int32), chain.stationary
+    if 0 < cards_of(kernel) <= _MOST_LISTED_CARDS:
+        decks = np.array(list(itertools.permutations(range(cards_of(kernel)))), np.int32)
         return decks, np.full(len(decks), 1 / len(decks))
+    if not others and hasattr(model, "listed_law"):
+        return model.listed_law()
     if getattr(model, "state_count", math.inf) <= _MOST_LISTED_STATES:
-        chain = FiniteChain.from_kernel(model)
-        if chain.size == model.state_count and chain.is_irreducible:
-            return np.array(chain.labels.tolist()), chain.stationary
+        with contextlib.suppress(InputError):  # Some part cannot list its noise.
+            chain = FiniteChain.from_kernel(kernel)
+            if chain.size == model.state_count and chain.is_irreducible:
+                return np.array(chain.labels.tolist()), chain.stationary
     return None
 
 
-def cards_of(kernel: Any) -> int:
+def cards_of(kernel: Kernel) -> int:
     """The size of the deck, if the kernel is made of shuffles alone and so tends to uniform."""
-    if isinstance(kernel, Combination):
-        return min(map(cards_of, kernel.kernels))
-    return kernel.cards if isinstance(kernel, Shuffle) else 0
+    return min(part.cards if isinstance(part, Shuffle) else 0 for part in parts(kernel))
 
 
 def guide_count(chains: Population) -> int:
@@ -62,12 +67,10 @@ def guide_count(chains: Population) -> int:
     return max(min(8 * chains.size, _MOST_GUIDES, _MOST_NUMBERS // len(chains.example)), 256)
 
 
-def stationary_draws(model: Any, chains: Population, steps: int, sample: Any) -> Draws:
-    """From the user's `sample`, from the model's known law, or from the chains at a later step."""
+def stationary_draws(chains: Population, steps: int, sample: Any) -> Draws:
+    """From positions or a function of a key or, with no `sample`, the chains at a later step."""
     guide = chains.replace(purpose=Purpose.GUIDE, size=guide_count(chains))
     test = chains.replace(purpose=Purpose.TEST)
-    if sample is None:
-        sample = _sampler(model, chains)
     if sample is None:
         late = LATER * max(steps, 1)
         guide = guide.replace(size=min(chains.size, guide.size), burn=late)
@@ -93,12 +96,13 @@ def stationary_draws(model: Any, chains: Population, steps: int, sample: Any) ->
     return Draws(f"{test.size:,} stationary draws", guide, test, is_given=not callable(sample))
 
 
-def _sampler(model: Any, chains: Population) -> Any:
-    if isinstance(model, FiniteChain):
-        return functools.partial(jax.random.choice, a=model.size, p=model.stationary)
-    if cards_of(model):
-        return functools.partial(jax.random.permutation, x=cards_of(model))
-    if isinstance(model, AR1):
+def sampler(kernel: Kernel, chains: Population, states: Any) -> Any:
+    """A function of a key that draws a stationary position, if π is known or `states` lists it."""
+    if cards_of(kernel):
+        return functools.partial(jax.random.permutation, x=cards_of(kernel))
+    if states:
+        return functools.partial(jax.random.choice, a=states[0], p=states[1])
+    if all(isinstance(part, AR1) for part in parts(kernel)):
         return functools.partial(jax.random.normal, shape=chains.position.shape)
     return None
 

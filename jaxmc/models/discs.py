@@ -19,7 +19,7 @@ from jaxmc.noise import Stream
 
 MOST_PARTICLES = 2**16
 PACKING = 0.3  # The share of the box that particles of the default diameter would fill.
-_UNROLLED = 16  # Terms that one pass over memory combines.
+_UNROLLED = 16  # Shifts that one pass over memory takes.
 
 
 class Particles(Metropolis):
@@ -78,7 +78,7 @@ class Particles(Metropolis):
         new = settled(_wrapped(old + jump))
         before, after = (self.overlap(_squared_distance(state, x[:, None])) for x in (old, new))
         others = lax.iota(index.dtype, self.count) != index
-        fall = _total(jnp.where(others, before - after, 0), lax.add)
+        fall = jnp.where(others, before - after, 0).sum()
         return (index, old, new), self.beta * fall
 
     def commit(self, state: Array, change: Any, accepted: Array) -> Array:
@@ -139,17 +139,6 @@ def _squared_distance(a: Array, b: Array) -> Array:
     return functools.reduce(lax.add, (gap * gap for gap in nearest))
 
 
-def _total(values: Array, combine: Callable[[Array, Array], Array]) -> Array:
-    """Combine slices, which fuse with the work that makes them. XLA's own reduction does not."""
-    if len(values) <= _UNROLLED:
-        return settled(functools.reduce(combine, values))
-    size = len(values) // _UNROLLED
-    parts = (values[i * size : (i + 1) * size] for i in range(_UNROLLED))
-    folded = settled(functools.reduce(combine, parts))
-    rest = values[_UNROLLED * size :]
-    return functools.reduce(combine, rest, _total(folded, combine))
-
-
 def _over_pairs(state: Array, first: Any, absorb: Callable[[Array, Array, Any], Array]) -> Array:
     """Fold `absorb(total, squared distances, s)` over the pairs (i, i + s), for s ≥ 1.
 
@@ -174,7 +163,7 @@ def _minimum_distance(model: Particles, state: Array) -> Array:
     bits = f"int{8 * state.dtype.itemsize}"
     far = np.ones((), state.dtype).view(bits)
     least = _over_pairs(state, far, lambda least, squares, _: lax.min(least, squares.view(bits)))
-    return jnp.sqrt(_total(least, lax.min).view(state.dtype))
+    return jnp.sqrt(least.min().view(state.dtype))
 
 
 def _energy(model: Particles, state: Array) -> Array:
@@ -183,4 +172,4 @@ def _energy(model: Particles, state: Array) -> Array:
         weight = (1 + jnp.sign(model.count - 2 * shift).astype(state.dtype)) / 2
         return total + weight * model.overlap(squares)
 
-    return _total(_over_pairs(state, np.zeros((), state.dtype), absorb), lax.add) / model.count
+    return _over_pairs(state, np.zeros((), state.dtype), absorb).sum() / model.count

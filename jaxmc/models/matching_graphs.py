@@ -1,6 +1,7 @@
 """Bipartite graphs: reading one, listing its perfect matchings, and whether swaps join them."""
 
 from functools import cached_property
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ class Bipartite:
     """`edges` is boolean (left, right). `matching` holds each left node's partner in one."""
 
     def __init__(self, graph: Any) -> None:
+        graph = _neighbours(graph) if _is_edge_list(graph) else graph
         edges, self.left, self.right = (_split if graphs.is_graph(graph) else _read)(graph)
         if len(self.left) != len(self.right):
             raise StructureError(
@@ -133,6 +135,27 @@ def _both_sides(edges: sparse.csr_array) -> sparse.csr_array:
 
 def _pieces(links: Any) -> np.ndarray:
     return csgraph.connected_components(links, directed=False)[1]
+
+
+def _is_edge_list(graph: Any) -> bool:
+    """Tuples of two, unless they may be the rows of a 2 × 2 matrix."""
+    if not isinstance(graph, list | tuple | set) or not graph:
+        return False
+    if not all(isinstance(edge, tuple) and len(edge) == 2 for edge in graph):
+        return False
+    return len(graph) != 2 or not all(isinstance(x, Real) for edge in graph for x in edge)
+
+
+def _neighbours(edges: Any) -> dict[Any, list]:
+    neighbours: dict[Any, list] = {}
+    for left, right in edges:
+        neighbours.setdefault(left, []).append(right)
+    if both := [right for _, right in edges if right in neighbours]:
+        raise InputError(
+            f"In a list of (left, right) edges, node {both[0]!r} is on both sides. Name the sides' "
+            "nodes differently, or give a NetworkX graph or a biadjacency matrix."
+        )
+    return neighbours
 
 
 def _read(biadjacency: Any) -> tuple[sparse.csr_array, list, list]:

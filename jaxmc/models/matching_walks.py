@@ -52,6 +52,11 @@ class Matchings(Kernel):
     def state_kind(self) -> Hashable:
         return Matchings, self.size
 
+    def listed_law(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """Every position (state, left) with its probability in the limit, if they can be listed."""
+        listed = None if self.holes else perfect_matchings(self.graph.value.usable)
+        return None if listed is None else (listed, np.full(len(listed), 1 / len(listed)))
+
     def default_start(self) -> np.ndarray:
         return self.graph.value.matching
 
@@ -201,8 +206,9 @@ class Cycles(Matchings):
 def matchings(graph: Any, moves: str | None = None, *, assume_connected: bool = False) -> Matchings:
     """A walk whose limit is uniform on the perfect matchings of a bipartite graph.
 
-    `graph` is a NetworkX graph, a mapping from nodes to neighbours, or a biadjacency matrix. A
-    position holds, for each of `.left`, its partner's number in `.right`. `moves` is one of:
+    `graph` is a NetworkX graph, a mapping from nodes to neighbours, a list of (left, right) tuples
+    or a biadjacency matrix. A position holds, for each of `.left`, its partner's number in
+    `.right`. `moves` is one of:
 
     - "transpositions": two nodes swap partners. Sampling is refused where swaps do not join all
       the perfect matchings and, unless you `assume_connected`, where that cannot be decided.

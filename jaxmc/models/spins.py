@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 from jaxmc import checks
 from jaxmc.batching import settled
@@ -21,7 +21,7 @@ from jaxmc.models.outcomes import metropolis_outcomes
 from jaxmc.noise import U32, Stream
 
 MOST_SITES = 2**24
-_PLANES = 16
+_PLANES, _MOST_LISTED_SITES = 16, 16
 
 
 class Aligned(NamedTuple):
@@ -57,6 +57,10 @@ class Ising(Kernel):
     def magnetisation_of(self, state: Array) -> Array:
         return (2 * _ones(state).sum() - self.lattice.sites).astype(float) / self.lattice.sites
 
+    def chance_over_mirror(self, total: Any) -> Array:
+        """π(s) / (π(s) + π(−s)), for spins s that sum to `total`."""
+        return jax.nn.sigmoid(2 * self.beta * self.field * total)
+
     @property
     def state_kind(self) -> Hashable:
         return self.lattice
@@ -65,12 +69,23 @@ class Ising(Kernel):
     def state_count(self) -> int:
         return 2**self.lattice.sites
 
+    def listed_law(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """Every position (state, ...) with its probability under π, if they are few enough."""
+        sites = self.lattice.sites
+        if sites > _MOST_LISTED_SITES:
+            return None
+        bits = np.arange(2**sites, dtype=np.int32)[:, None] >> np.arange(sites, dtype=np.int32) & 1
+        spins = (2 * bits - 1).reshape(-1, *self.lattice.shape)
+        long_axes = [axis for axis, side in enumerate(self.lattice.shape, 1) if side > 1]
+        felt = sum((np.roll(spins, 1, axis) for axis in long_axes), self.field)
+        return spins, softmax(self.beta * (spins * felt).reshape(-1, sites).sum(axis=1))
+
     def default_start(self) -> Any:
         return _aligned
 
     def cast(self, position: Any) -> Array:
         if isinstance(position, Aligned):
-            up = jax.nn.sigmoid(2 * self.beta * self.field * self.lattice.sites)
+            up = self.chance_over_mirror(self.lattice.sites)
             position = jnp.full(self.lattice.shape, jnp.where(position.uniform < up, 1, -1))
         if getattr(position, "shape", None) != self.lattice.shape:
             raise InputError(f"A position is an array of ±1 with shape {self.lattice.shape}.")

@@ -15,6 +15,7 @@ from jaxmc.engine.chains import Chains, Chunk
 from jaxmc.engine.launch import launch
 from jaxmc.engine.precision import in_enough_precision
 from jaxmc.engine.reduction import Reduction
+from jaxmc.engine.starts import PerChain
 from jaxmc.kernels.functions import Function
 from jaxmc.reducers.moments import Moments
 
@@ -37,7 +38,7 @@ def measure_theta(
     start: Any = None,
     *,
     observe: Any,
-    chains: int = CHAINS,
+    chains: int | None = None,
     seed: int = 0,
     burn: int = 0,
 ) -> Any:
@@ -54,7 +55,7 @@ def measure_theta(
 
     @in_enough_precision
     def measure() -> Any:
-        batch = launch(kernel, start, chains=chains, seed=seed)
+        batch = launch(kernel, start, chains=chain_count(start, chains), seed=seed)
         batch.observe(observe, strides(observe))
         batch.advance(checks.whole("burn", burn))
         costs = measure_costs(batch, SECONDS)
@@ -62,6 +63,15 @@ def measure_theta(
         return structure(observe).unflatten((costs.own + costs.shared).tolist())
 
     return measure()
+
+
+def chain_count(start: Any, chains: int | None, default: int = CHAINS) -> int:
+    """`chains` if it is given, or else one for each position of `mc.per_chain`, or the default."""
+    if chains is not None:
+        return chains
+    positions = start.positions if isinstance(start, PerChain) else None
+    lists = jax.tree.leaves(positions, is_leaf=lambda part: isinstance(part, list))
+    return next((len(x) for x in lists if isinstance(x, list | range) or np.ndim(x)), default)
 
 
 def structure(observe: Any) -> Any:

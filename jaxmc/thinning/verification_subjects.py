@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxmc.engine.launch import prepare
@@ -13,10 +14,12 @@ from jaxmc.engine.observer import Observer, observer, value_shapes
 from jaxmc.engine.run import Run
 from jaxmc.engine.sampling import sample
 from jaxmc.engine.starts import PerChain
-from jaxmc.errors import ConvergenceError, InputError, LimitError, SamplingError
-from jaxmc.finite import FiniteChain
+from jaxmc.errors import ConvergenceError, InputError, LimitError, PrecisionError, SamplingError
+from jaxmc.finite.recognition import chain_of, require_limit
 from jaxmc.kernels.base import Kernel
 from jaxmc.models.autoregressive import AR1, ar1
+from jaxmc.noise import is_wide
+from jaxmc.thinning.cost import chain_count
 from jaxmc.thinning.verification_sums import Summing
 
 PILOT_CHAINS = 512
@@ -70,8 +73,9 @@ def autoregressive(rho: float) -> Subject:
 
 def subject_of(model: Any, start: Any, observe: Any, acf: Any, seed: int) -> Subject:
     """With exact autocorrelations if they are given or known, and else with measured ones."""
-    pilots = len(jax.tree.leaves(start.positions)[0]) if isinstance(start, PerChain) else None
-    kernel, _, example = prepare(model, start, pilots or PILOT_CHAINS)
+    chains = chain_count(start, None, PILOT_CHAINS)
+    kernel, _, example = prepare(model, start, chains)
+    require_limit(kernel)
     seen = observer(kernel, example, observe)
     shapes = [leaf.shape for leaf in jax.tree.leaves(value_shapes(kernel, seen, example))]
     if sum(map(math.prod, shapes)) != 1:
@@ -80,12 +84,13 @@ def subject_of(model: Any, start: Any, observe: Any, acf: Any, seed: int) -> Sub
         return autoregressive(kernel.rho)
 
     def number(position: Any) -> Any:
-        return jax.tree.leaves(seen(kernel, kernel.init(position)))[0].reshape(())
+        (function,) = jax.tree.leaves(observe, is_leaf=callable) or [lambda x: x]
+        return jnp.reshape(jax.tree.leaves(function(position))[0], ())
 
-    pilot = _pilot(kernel, start, number, pilots or PILOT_CHAINS, seed)
+    pilot = _pilot(model, start, number, chains, seed)
     pool, groups = PerChain(pilot.final), None
-    if acf is None and isinstance(model, FiniteChain):
-        acf = model.autocorrelation(jax.vmap(number)(np.arange(model.size)))
+    if acf is None and (chain := chain_of(kernel)):
+        acf = chain.autocorrelation(jax.vmap(number)(np.arange(chain.size)))
     elif acf is None:
         groups = _measured(pilot, number)
         acf = groups.mean(axis=0)
@@ -93,7 +98,7 @@ def subject_of(model: Any, start: Any, observe: Any, acf: Any, seed: int) -> Sub
     return Subject(pilot.kernel, seen, {"acf": acf}, pool, burn, float(pilot.mean), groups)
 
 
-def _pilot(kernel: Kernel, start: Any, observe: Any, chains: int, seed: int) -> Run:
+def _pilot(kernel: Any, start: Any, observe: Any, chains: int, seed: int) -> Run:
     """A run that passes the convergence checks and is at least 50τ long."""
     length = 256
     while True:
@@ -101,6 +106,8 @@ def _pilot(kernel: Kernel, start: Any, observe: Any, chains: int, seed: int) -> 
             kernel, start, chains=chains, draws=length, burn=length, seed=seed, observe=observe,
             keep=False,
         )  # fmt: skip
+        if not is_wide() and any(x.dtype == np.float64 for x in jax.tree.leaves(run.final)):
+            raise PrecisionError("The pilot moved to float64, and so must the other runs.")
         if run.sd == 0 or not np.isfinite(run.mean):
             raise InputError("observe is constant or not finite, so it has no autocorrelation.")
         if run.converged and length >= 50 * _tau(run):

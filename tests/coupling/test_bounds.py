@@ -155,10 +155,11 @@ def test_chains_that_cannot_meet_end_in_an_error(monkeypatch):
         bound(flip, lag=2)
     with pytest.raises(StructureError, match="reducible"):
         bound(two_states(0, 0))
-    # A cycle does not know its period, and at this lag its pairs would be equal from the start.
+    # This one does not know its period, and at this lag its pairs would be equal from the start.
     monkeypatch.setattr(meeting, "HOPELESS_SECONDS", 0.01)
+    hidden = mc.metropolis(lambda x: 0.0, lambda key, x: 1 - x)
     with pytest.raises(ConvergenceError, match="may be periodic"):
-        bound(mc.cycle([flip]), lag=2)
+        bound(mc.coupling.Pair(hidden), 0, lag=2)
 
 
 @pytest.mark.slow

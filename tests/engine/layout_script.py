@@ -15,6 +15,10 @@ def results(folder):
     kept = mc.sample(deck, draws=30, checkpoint=folder / "kept", **options)
     streamed = mc.sample(deck, draws=30, keep=False, checkpoint=folder / "streamed", **options)
     tuned = mc.sample(mc.random_walk(lambda x: -0.5 * (x / 50) ** 2), 0, draws=2000, **options)
+    chain = mc.FiniteChain([[0.9, 0.1, 0], [0.3, 0.6, 0.1], [0.2, 0.3, 0.5]])
+    pairs = {"chains": 301, "seed": 5}
+    mean = {"observe": lambda x: x, **pairs}
+    estimate = mc.estimate(chain, 2, mcse=0.005, theta=3, **mean)
     return {
         "draws": kept.draws,
         "final": streamed.final,
@@ -22,6 +26,9 @@ def results(folder):
         "rhat": streamed.rhat,
         "tv": mc.mixing.tv_curve(deck, steps=9, chains=1001, seed=5).estimate,
         "tuned sd": tuned.sd,
+        "estimate": [estimate.mean, estimate.mcse, estimate.k],
+        "unbiased": mc.coupling.unbiased(chain, 2, **mean).estimates,
+        "bound": mc.coupling.tv_upper_bound(chain, 2, steps=9, **pairs).bound,
     }
 
 

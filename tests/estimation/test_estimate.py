@@ -13,7 +13,7 @@ from scipy import stats
 
 import jaxmc as mc
 from jaxmc.engine.chains import Chains
-from jaxmc.errors import ConvergenceError, InputError, LimitError, SamplingError
+from jaxmc.errors import ConvergenceError, InputError, LimitError, SamplingError, StructureError
 from jaxmc.estimation import clock
 
 
@@ -209,7 +209,7 @@ def test_chains_that_cannot_mix_are_an_error(scale, cause):
 
 def test_a_periodic_chain_is_an_error():
     chain = mc.FiniteChain(np.roll(np.eye(7), 1, axis=1))
-    with pytest.raises(ConvergenceError, match="period 7"):
+    with pytest.raises(StructureError, match="period 7"):
         mc.estimate(chain, 0, observe=identity, seed=0, mcse=1, theta=56)
 
 

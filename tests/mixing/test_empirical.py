@@ -151,7 +151,7 @@ def test_with_no_reference_the_lower_limit_still_holds():
 
 def test_a_chain_that_swings_past_its_law_gets_no_false_limit():
     """Steps 1 and 4 are at distance 1 from each other, but only ½ from the stationary law."""
-    curve = tv_curve(mc.cycle([mc.FiniteChain([[0, 1], [1, 0]])]), steps=1, **SURE)
+    curve = tv_curve(mc.metropolis(lambda x: 0.0, lambda key, x: 1 - x), 0, steps=1, **SURE)
     assert curve.estimate[1] == 1 and 0.49 < curve.lower[1] <= 0.5 and np.all(curve.upper == 1)
 
 

@@ -22,10 +22,14 @@ EXACT = [
     (4, 0.3, -0.8440540736238566, 0.440992653576557),
     (4, CRITICAL, -1.5656237876383186, 0.7832668259289094),
     (4, 0.6, -1.908069527831064, 0.3155537970740569),
+    (16, 0.3, -0.7045326708587676, 0.28651899654405083),
     (16, CRITICAL, -1.453064852813477, 1.4987049594000261),
+    (16, 0.6, -1.9090861748517107, 0.3134454574547365),
     (32, 0.3, -0.7044990717696555, 0.28629021616600586),
     (32, CRITICAL, -1.4336584661462484, 1.8467675900395588),
     (32, 0.6, -1.909086177684075, 0.31344535812616964),
+    (64, 0.3, -0.7044990708324451, 0.2862902028720458),
+    (64, CRITICAL, -1.423938389833011, 2.192211393140571),
     (64, 0.6, -1.9090861776840753, 0.31344535812616714),
 ]
 
@@ -142,6 +146,8 @@ def test_stripes_reach_the_boltzmann_law(update):
 )
 def test_energy_and_specific_heat(update, side, beta, energy, heat):
     is_slow_to_mix = beta == CRITICAL and side > 4
+    if is_slow_to_mix and side == 64 and update == "site":
+        pytest.skip("It would take 4e10 single flips.")
     model = ising((side, side), beta, update)
     sweep = steps_in(1, model, update)
     burn, chains = 3 * side**2 if is_slow_to_mix else 100, 2048 if side == 4 else 256
