@@ -4,7 +4,7 @@ import dataclasses
 import warnings
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, NoReturn
 
 import jax
 import numpy as np
@@ -136,6 +136,9 @@ class Run(Result):
         numbers = {c: self._each(lambda s, c=c: getattr(s, c)) for c in _COLUMNS}  # type: ignore[misc]
         return super().to_dict() | plain(numbers | {"problems": self.problems})
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_source": SavedSource(self.final)}
+
     @cached_property
     def _summaries(self) -> list["stats.Summary"]:
         if not self.length:
@@ -161,6 +164,24 @@ class Run(Result):
     def _give_reasons(self) -> None:
         if self.problems:
             warnings.warn(" ".join(self.problems), JaxmcWarning, stacklevel=3)
+
+
+@dataclasses.dataclass(frozen=True)
+class SavedSource:
+    """What a checkpoint or a pickle knows of a run's chains: their positions, but not their code."""
+
+    final: Any
+
+    def positions(self) -> Any:
+        return self.final
+
+    def kernel(self, *_: Any) -> NoReturn:
+        raise InputError(
+            "A loaded run has no kernel, since no code is saved. Repeat its call of "
+            "mc.sample, with the same checkpoint and more draws if you want them."
+        )
+
+    continued = preview = kernel
 
 
 _FROZEN = (

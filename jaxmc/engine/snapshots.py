@@ -1,7 +1,7 @@
 """A recording as a snapshot's values and arrays, and back."""
 
 import dataclasses
-from typing import Any, NoReturn
+from typing import Any
 
 import jax
 
@@ -9,9 +9,8 @@ from jaxmc.engine.chains import Tally
 from jaxmc.engine.checkpoint import Checkpoint, Snapshot
 from jaxmc.engine.periodicity import hidden_period
 from jaxmc.engine.recording import Recording, Streamed
-from jaxmc.engine.run import Run
+from jaxmc.engine.run import Run, SavedSource
 from jaxmc.engine.store import by_chain
-from jaxmc.errors import InputError
 from jaxmc.reducers.autocovariance import Autocovariance
 from jaxmc.reducers.moments import Moments
 
@@ -71,24 +70,6 @@ def open_run(checkpoint: Checkpoint) -> Run:
         _hidden_period=values["hidden_period"],
         _source=SavedSource(_rebuild(values["position"], snapshot.arrays["final"])),
     )
-
-
-@dataclasses.dataclass(frozen=True)
-class SavedSource:
-    """What a checkpoint knows of a run's chains: their positions, but not their code."""
-
-    final: Any
-
-    def positions(self) -> Any:
-        return self.final
-
-    def kernel(self, *_: Any) -> NoReturn:
-        raise InputError(
-            "A loaded run has no kernel, since a checkpoint holds no code. Repeat its call of "
-            "mc.sample with the same checkpoint, and more draws if you want them."
-        )
-
-    continued = preview = kernel
 
 
 def _streamed(snapshot: Snapshot) -> dict[str, Streamed]:

@@ -10,7 +10,7 @@ from jax import Array
 
 from jaxmc.errors import InputError
 from jaxmc.kernels.base import static
-from jaxmc.kernels.density import DensityMetropolis, Point, scalar_function
+from jaxmc.kernels.density import DensityMetropolis, Point, as_real, scalar_function
 from jaxmc.kernels.functions import Function, abstract_key
 from jaxmc.kernels.rounding import flatten, in_float64, near_resolution
 from jaxmc.noise import Stream
@@ -21,8 +21,11 @@ class ProposalMetropolis(DensityMetropolis):
     log_proposal: Callable[[Any, Any], Any] | None = static()
 
     def cast(self, position: Any) -> Any:
-        """An integer start becomes real where the proposal makes it so."""
-        proposed = Function("propose", self.proposal, abstract_key(), position).result
+        """An integer start becomes real where the proposal makes it so, or needs it so."""
+        try:
+            proposed = Function("propose", self.proposal, abstract_key(), position).result
+        except InputError:
+            proposed = Function("propose", self.proposal, abstract_key(), as_real(position)).result
         before, after = (jax.tree.map(lambda x: x.shape, p) for p in (position, proposed))
         if before != after:
             raise InputError(f"propose turns a position of shape {before} into one of {after}.")

@@ -1,4 +1,5 @@
 import json
+import pickle
 import subprocess
 import sys
 import tracemalloc
@@ -185,6 +186,12 @@ def test_a_run_prints_as_text_html_and_json():
     assert "2000 chains × 9 draws" in repr(run)
     assert "&lt;b&gt;" in run._repr_html_()
     assert abs(json.loads(json.dumps(run.to_dict()))["mean"]["<b>"]) < SIGMAS * run.mcse["<b>"]
+
+
+def test_a_pickled_run_keeps_its_results():
+    run = mc.sample(DECK, chains=16, draws=50, seed=7)
+    copy = pickle.loads(pickle.dumps(run))
+    np.testing.assert_equal([copy.draws, copy.final, copy.mean], [run.draws, run.final, run.mean])
 
 
 def test_progress_shows_in_a_terminal_only(monkeypatch, capsys):

@@ -57,6 +57,18 @@ def test_asymmetric_proposals_need_their_correction():
     assert not follows(finals(mc.metropolis(gamma, propose), 1), stats.gamma(3).cdf)
 
 
+def test_a_proposal_with_a_gradient_takes_an_integer_start():
+    def drifted(x):
+        return x + 0.5 * jax.grad(gaussian)(x)
+
+    kernel = mc.metropolis(
+        gaussian,
+        lambda key, x: drifted(x) + jax.random.normal(key),
+        lambda x, y: gaussian(y - drifted(x)),
+    )
+    assert follows(finals(kernel, 1), stats.norm.cdf)
+
+
 def test_combinations_follow_their_exact_matrices():
     def stride(key, i):
         return (i + 2 * jax.random.bernoulli(key) - 1) % 5
