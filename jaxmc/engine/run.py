@@ -168,7 +168,7 @@ class Run(Result):
 
 @dataclasses.dataclass(frozen=True)
 class SavedSource:
-    """What a checkpoint or a pickle knows of a run's chains: their positions, but not their code."""
+    """What a checkpoint or a pickle holds of the chains: their positions, but not their code."""
 
     final: Any
 

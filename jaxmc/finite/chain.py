@@ -136,9 +136,10 @@ class FiniteChain(Result):
         """The label of each state; 0..size−1 if none were given."""
         return _frozen(self._states.labels)
 
-    def index(self, state: Any) -> int:
-        """The row of the state with this label."""
-        return self._states.index(state)
+    def index(self, state: Any) -> Any:
+        """The row of the state with this label, or an array of rows for several labels."""
+        rows = self._states.numbers(state)
+        return rows if rows.ndim else int(rows)
 
     @property
     def classes(self) -> list[np.ndarray]:

@@ -69,7 +69,7 @@ class FiniteKernel(Kernel):
         """Labels as state numbers. int32 values, which runs return, are state numbers already."""
         if getattr(start, "dtype", None) == np.int32:
             return start
-        return self.chain._states.numbers(start)
+        return self.chain.index(start)
 
     def cast(self, position: Any) -> Array:
         if getattr(position, "shape", None) != () or position.dtype.kind not in "iu":

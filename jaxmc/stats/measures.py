@@ -140,7 +140,9 @@ def burn_in(draws: Any) -> Any:
             far = (np.abs(trace[:, 0] - late.mean(axis=1)) > 3 * reach) & (reach > 0)
             batches = batch(values, batch_size(chains, count))
             found = drifts(batches, FALSE_ALARM / len(values)) | (far & (count >= 32))
-        return np.where(found, cut, 0).reshape(array.shape[2:]), ()
+        unsettled = ("The trace has not settled by its middle, the latest cut. Run for longer.",)
+        problems = unsettled if (found & (cut == count // 2)).any() else ()
+        return np.where(found, cut, 0).reshape(array.shape[2:]), problems
 
     return _each(draws, measure)
 

@@ -12,7 +12,7 @@ from jaxmc.errors import InputError
 from jaxmc.stats.batches import Batches, batch, centre_of, empty_means, variance_of_rows
 from jaxmc.stats.error import batch_size, variance_of_mean
 from jaxmc.stats.faults import Fault, describe, find_faults
-from jaxmc.stats.inputs import as_array, by_component
+from jaxmc.stats.inputs import as_array, by_component, draws_of, map_variables
 from jaxmc.stats.threads import in_threads, slices
 
 FALSE_ALARM = 2e-6  # For each test in a call, shared among the components.
@@ -42,8 +42,8 @@ class Summary(Result):
         return Table("Summary", ("", "mean", "sd", "mcse", "ess", "rhat"), rows, self.problems)
 
 
-def summarise(draws: Any) -> Summary:
-    """Mean, sd, standard error, ESS = sd²/mcse² and split R-hat of one array (chain, draw, ...).
+def summarise(draws: Any) -> Any:
+    """Mean, sd, standard error, ESS = sd²/mcse² and split R-hat, as a `Summary` for each variable.
 
     Chains that drift, stick, repeat each other or stay apart get a NaN error, with the reason
     in `problems`. Nothing is sorted and no warning is raised.
@@ -55,7 +55,10 @@ def summarise(draws: Any) -> Summary:
     >>> summarise(draws + np.arange(8)).problems
     ('Not converged: the chains still drift away from their start. Use a longer burn-in.',)
     """
-    array = as_array(draws)
+    return map_variables(lambda leaf, name: _summarise(as_array(leaf, name)), draws_of(draws))
+
+
+def _summarise(array: np.ndarray) -> Summary:
     values = by_component(array)
     chains, count = array.shape[:2]
     size, half = batch_size(chains, count), count // 2

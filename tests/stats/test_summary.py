@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from stats.series import ar1, exact_ess, streamed
 
 from jaxmc import stats
-from jaxmc.errors import InputError
-from jaxmc.stats.error import _split
+from jaxmc.errors import InputError, JaxmcWarning
+from jaxstats.error import _split
 
 BASE = ar1(0.9, 4, 1000)
 
@@ -123,3 +123,15 @@ def test_trying_a_short_transform_first_changes_no_error(count):
     """The slowest component outlasts the short transform, and the antithetic one is whitened."""
     values = np.array([ar1(rho, 4, count) for rho in (-0.9, 0.5, 0.9, 0.995)])
     np.testing.assert_allclose(_split(values, True), _split(values, True, all_lags=True), rtol=1e-9)
+
+
+def test_a_mapping_gets_a_summary_for_each_variable():
+    draws = np.random.default_rng(0).normal(size=(4, 100))
+    summaries = stats.summarise({"a": draws, "b": 2 * draws})
+    assert summaries["b"].mcse == pytest.approx(2 * stats.summarise(draws).mcse)
+
+
+def test_a_burn_in_longer_than_half_the_trace_is_not_passed_off_as_found():
+    noise = np.random.default_rng(0).normal(size=(100, 200))
+    with pytest.warns(JaxmcWarning, match="not settled"):
+        assert stats.burn_in(noise + np.arange(200, 0, -1)) == 100
