@@ -6,7 +6,7 @@ from stats.series import ar1, exact_ess, streamed
 
 from jaxmc import stats
 from jaxmc.errors import InputError, JaxmcWarning
-from jaxstats.error import _split
+from jaxmc.stats.error import _split
 
 BASE = ar1(0.9, 4, 1000)
 
