@@ -26,13 +26,18 @@ class Exact(NamedTuple):
 
 
 _SHUFFLES = {
-    name: Formulas(*(getattr(laws, f"{prefix}_{field}") for field in Formulas._fields))
-    for name, prefix in [
-        ("riffle", "riffle"),
-        ("top to random", "top_to_random"),
-        ("random transposition", "transposition"),
-    ]
-}
+    "riffle": Formulas(
+        laws.riffle_tv, laws.riffle_mixing_time, laws.riffle_uniform_law, laws.riffle_evolution
+    ),
+    "top to random": Formulas(
+        laws.top_to_random_tv, laws.top_to_random_mixing_time,
+        laws.top_to_random_uniform_law, laws.top_to_random_evolution,
+    ),
+    "random transposition": Formulas(
+        laws.transposition_tv, laws.transposition_mixing_time,
+        laws.transposition_uniform_law, laws.transposition_evolution,
+    ),
+}  # fmt: skip
 
 
 def exact_tv(kernel: Any, steps: int, start: Any = None) -> np.ndarray:
