@@ -98,9 +98,9 @@ def duration(value: float) -> str:
 
 
 def _lap(call: Callable[[], Any]) -> float:
-    """Very short calls are repeated, since one alone would time the caches that another left."""
+    """Short calls are repeated, since one alone would time the caches that another left."""
     laps = [seconds(call)]
-    while sum(laps) < 0.02:
+    while sum(laps) < 0.1:
         laps.append(seconds(call))
     return statistics.median(laps)
 

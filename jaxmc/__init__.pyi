@@ -11,6 +11,7 @@ from .engine.sampling import load as load
 from .engine.sampling import sample as sample
 from .engine.starts import per_chain as per_chain
 from .errors import JaxmcError as JaxmcError
+from .estimation import Estimate as Estimate
 from .estimation import estimate as estimate
 from .finite import FiniteChain as FiniteChain
 from .io import read_chain as read_chain

@@ -62,6 +62,10 @@ class Pair(Kernel):
         self.kernel.audit(positions[0])
 
     @property
+    def period(self) -> int | None:
+        return self.kernel.period
+
+    @property
     def state_kind(self) -> Hashable:
         return self.kernel.state_kind and (Pair, self.kernel.state_kind)
 

@@ -1,5 +1,6 @@
 """Where rounds and segments end."""
 
+import dataclasses
 import functools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -24,7 +25,8 @@ class Clock(NamedTuple):
     thin: Any
 
 
-class Segment(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Segment:
     words: np.ndarray  # A Clock, as one array.
     steps: int
     first: int  # The first draw that it keeps, and how many.

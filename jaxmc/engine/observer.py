@@ -31,7 +31,7 @@ class Observer(Pytree):
         def evaluate(function: Any) -> Any:
             if isinstance(function, StateObservable):
                 return function.on_state(function.model, state)
-            return jax.tree.map(jnp.asarray, function(kernel.position(state)))
+            return jax.tree.map(_as_value, function(kernel.position(state)))
 
         def evaluate_if_due(function: Any, every: Any, count: Any) -> Any:
             shapes = jax.eval_shape(lambda: evaluate(function))
@@ -52,6 +52,12 @@ class Observer(Pytree):
     def phases(self, draws: int) -> Any:
         """`draws` reduced modulo each `every`, so that it fits in a word."""
         return jax.tree.map(lambda every: np.uint32(draws % int(every)), self.every)
+
+
+def _as_value(x: Any) -> Any:
+    """Half-precision floats widen, since NumPy, files and histograms know no bfloat16."""
+    x = jnp.asarray(x)
+    return x.astype(jnp.float32) if jnp.issubdtype(x.dtype, jnp.floating) and x.itemsize < 4 else x
 
 
 def observer(kernel: Kernel, position: Any, observe: Any, every: Any = None) -> Observer:

@@ -60,7 +60,7 @@ class TVCurve(Result):
         """What the curve does and does not show."""
         low, high = self.mixing_time(eps)
         span = f"at least {low}" if high is None else f"{low} to {high}" if low < high else low
-        reach = "It is sufficient" if self.sufficient else "The result is a lower bound only"
+        reach = "It is sufficient" if self.sufficient else "It gives a lower bound only"
         return [
             f"Statistic: {self.statistic}, against {self.reference}. {reach}.",
             f"The limits hold at all steps at once, with {100 * self.confidence:g}% confidence. "

@@ -18,7 +18,8 @@ def checked(name: str, value: Any, rule: str, holds: Callable[[np.ndarray], Any]
         array = array.astype(float)
         if np.isfinite(array).all() and np.all(holds(array)):
             return array
-    raise InputError(f"{name} must be {rule}; got {value!r}.")
+    shown = type(value).__name__ if array.dtype == object else repr(value)
+    raise InputError(f"{name} must be {rule}; got {shown}.")
 
 
 def counts(name: str, value: Any, least: int = 1) -> np.ndarray:

@@ -188,6 +188,11 @@ def test_a_run_prints_as_text_html_and_json():
     assert abs(json.loads(json.dumps(run.to_dict()))["mean"]["<b>"]) < SIGMAS * run.mcse["<b>"]
 
 
+def test_half_precision_values_are_kept_as_float32():
+    run = mc.sample(Count(), 0, chains=3, draws=1, seed=0, observe=lambda x: jnp.bfloat16(x / 2))
+    assert (run.draws.dtype, run.mean) == (np.float32, 0.5)
+
+
 def test_a_pickled_run_keeps_its_results():
     run = mc.sample(DECK, chains=16, draws=50, seed=7)
     copy = pickle.loads(pickle.dumps(run))
