@@ -34,14 +34,13 @@ def is_right(result, truth):
 @pytest.fixture
 def calls(monkeypatch):
     """The steps and the thin of each piece of work that the engine does."""
-    seen, move = [], Chains._move_block
+    seen, move = [], Chains._round
 
-    def counted(chains, end, thin, origin, consume, index):
-        if index == 0:
-            seen.append((end - chains.step, thin))
-        return move(chains, end, thin, origin, consume, index)
+    def counted(chains, steps, schedule, consume):
+        seen.append((len(steps), schedule.thin))
+        return move(chains, steps, schedule, consume)
 
-    monkeypatch.setattr(Chains, "_move_block", counted)
+    monkeypatch.setattr(Chains, "_round", counted)
     return seen
 
 
