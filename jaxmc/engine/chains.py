@@ -175,7 +175,10 @@ class Chains:
             spacing = thin if self.step >= schedule.origin else 0
             stop = min(self._pace.stop(self.step, spacing, self._loop.block), end)
             span = range(self.step, before(stop) if before else stop)
-            self._pace.learn(spacing, len(span), self._round(span, schedule, consume))
+            seconds = self._round(span, schedule, consume)
+            # The same count on every process, which must all take the same rounds.
+            blocks = len(self) // self.layout.width // jax.process_count()
+            self._pace.learn(spacing, len(span), seconds, blocks)
             yield
 
     def _round(self, steps: range, schedule: Schedule, consume: Consume | None) -> float:

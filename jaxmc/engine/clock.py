@@ -12,6 +12,8 @@ from jaxmc.noise import EPOCH
 # Progress, faults, checkpoints and Ctrl-C are handled between rounds of about this length.
 ROUND_SECONDS = 0.25
 _MOST_GROWTH = 64
+# Each block costs the host some time in every round, so very many make rounds longer, up to this.
+_BLOCKS_IN_A_ROUND, _MOST_STRETCH = 64, 4
 
 
 class Clock(NamedTuple):
@@ -71,8 +73,9 @@ class Pace:
         # Noise is made a block at a time, and what lies past the stop would be wasted.
         return step + span - ((step + span) % block if span >= block else 0)
 
-    def learn(self, thin: int, steps: int, seconds: float) -> None:
-        fitting = int(steps * ROUND_SECONDS / max(seconds, 1e-6))
+    def learn(self, thin: int, steps: int, seconds: float, blocks: int) -> None:
+        stretch = min(max(blocks / _BLOCKS_IN_A_ROUND, 1), _MOST_STRETCH)
+        fitting = int(steps * stretch * ROUND_SECONDS / max(seconds, 1e-6))
         most = max(self._spans.get(thin, 1), _MOST_GROWTH * steps)
         self._spans[thin] = max(min(fitting, most), 1)
 

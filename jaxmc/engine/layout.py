@@ -137,7 +137,9 @@ def _width(chains: int, threads: int, cost: plan.Cost, budget: plan.Budget) -> i
     few = chains <= 4 or (chains < VECTOR and cost.working >= _LEAST_BYTES // 4)
     if few or cost.working >= 8 * budget.working:
         return 1  # Vectorise along the state instead.
-    widest = min(max(budget.working // cost.working, 4 * VECTOR), budget.most_chains)
+    # Narrower blocks suit a long step, but each block costs the host some time.
+    suited = max(budget.working // cost.alive, chains // (4 * threads))
+    widest = min(max(min(budget.working // cost.working, suited), 4 * VECTOR), budget.most_chains)
     threads = min(threads, max(chains * cost.working // _LEAST_BYTES, 1))
     width = math.ceil(chains / (threads * math.ceil(chains / widest / threads)))
     grain = 4 * VECTOR if width > 8 * VECTOR else VECTOR

@@ -31,7 +31,8 @@ MOST_ROWS = 4096
 class Cost(NamedTuple):
     """Bytes for one chain."""
 
-    working: int
+    working: int  # The largest value.
+    alive: int  # An estimate of all the values in use at once.
     noise: int
 
 
@@ -57,7 +58,7 @@ def _cost(tree: Any, shapes: tuple[Any, ...]) -> Cost:
     noise = jax.eval_shape(trial_noise, kernel, state)
     values = footprint(lambda k, s, z: k.apply(s, z), kernel, state, noise)
     # Most values fuse away and are never stored, but a long step has several alive at once.
-    return Cost(max([*values, sum(values) // 12, 1]), max(size(noise), 1))
+    return Cost(max([*values, 1]), sum(values) // 12 + 1, max(size(noise), 1))
 
 
 def loop(kernel: Kernel, cost: Cost, width: int, limits: Budget) -> Loop:
