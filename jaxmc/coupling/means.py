@@ -51,7 +51,7 @@ class UnbiasedMean(Result):
 
     def table(self) -> Table:
         others = map(jax.tree.leaves, (self.mcse, *self.interval()))
-        rows = [
+        rows: list[tuple[Any, ...]] = [
             (_name(path, index), mean[index], *(value[index] for value in values))
             for (path, mean), *values in zip(
                 jax.tree.leaves_with_path(self.mean), *others, strict=True

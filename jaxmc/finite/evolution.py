@@ -181,5 +181,5 @@ class _Powers:
             self.kept[known + 1] = square(self.kept[known])
             if len(self.kept) > self.room:
                 levels = np.array(list(self.kept))
-                del self.kept[levels[1 + np.argmin(levels[2:] - levels[:-2])]]
+                del self.kept[int(levels[1 + np.argmin(levels[2:] - levels[:-2])])]
         return self.kept[level]

@@ -58,7 +58,7 @@ def read_edges(layout: Layout, weighted: bool) -> tuple[sparse.csr_array, list[A
         raise sheet.error(
             f"the weight is {weights[bad[0]]:g}. Make it finite and not negative, or ignore the "
             "weights with weighted=False (--unweighted).",
-            bad[0],
+            int(bad[0]),
         )
     ends = merged[codes].reshape(-1, 2).T
     matrix = sparse.csr_array((weights, tuple(ends)), shape=(len(nodes), len(nodes)))

@@ -63,7 +63,7 @@ def _regular(labels: np.ndarray | None) -> Arrange | None:
 def _past_warm_up(sheet: Sheet, column: int) -> np.ndarray:
     flags = sheet.columns[column]
     if (odd := np.flatnonzero((flags != 0) & (flags != 1))).size:
-        raise sheet.error("a warm-up flag must be 0 or 1. Rename the column.", odd[0])
+        raise sheet.error("a warm-up flag must be 0 or 1. Rename the column.", int(odd[0]))
     if flags.all():
         raise sheet.layout.text.error("it has no draws past the warm-up. Run the sampler longer.")
     return np.flatnonzero(flags == 0)

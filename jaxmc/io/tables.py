@@ -101,7 +101,7 @@ def _is_clock(values: np.ndarray, key: str, is_leading: bool) -> bool:
         return True
     # No random variable climbs in equal steps, whatever its name.
     usual = np.median(gaps)
-    return (
+    return bool(
         len(gaps) >= 9 and usual > 0 and np.mean(np.isclose(gaps, usual, rtol=0.01, atol=0)) >= 0.9
     )
 
