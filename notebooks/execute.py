@@ -19,12 +19,15 @@ def execute(notebook):
     manager = AsyncKernelManager(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
     inline = {**os.environ, "MPLBACKEND": "module://matplotlib_inline.backend_inline"}
     client = NotebookClient(notebook, manager, record_timing=False, coalesce_streams=True)
-    return client.execute(env=inline, cleanup_kc=True)
+    for cell in client.execute(env=inline, cleanup_kc=True).cells:
+        if cell.cell_type == "code":
+            cell.outputs = [output for output in cell.outputs if not is_progress_bar(output)]
+    return notebook
 
 
 def is_progress_bar(output):
-    """A slow machine shows one. It is the only thing that a study displays besides figures."""
-    return output.output_type == "display_data" and "image/png" not in output.data
+    """A slow machine shows one. Nothing else erases a line."""
+    return output.get("name") == "stderr" and "\x1b[2K" in output.text
 
 
 def main():
@@ -35,8 +38,6 @@ def main():
         notebook.metadata = {"kernelspec": KERNEL, "language_info": {"name": "python"}}
         for index, cell in enumerate(notebook.cells):
             cell.id, cell.metadata = str(index), {}  # Random ids would change on every run.
-            if cell.cell_type == "code":
-                cell.outputs = [output for output in cell.outputs if not is_progress_bar(output)]
         nbformat.write(notebook, script.with_suffix(".ipynb"))
 
 

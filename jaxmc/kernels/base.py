@@ -20,7 +20,19 @@ class Pytree:
     """Subclasses become frozen dataclasses that JAX can trace."""
 
     def __init_subclass__(cls) -> None:
-        jax.tree_util.register_dataclass(dataclasses.dataclass(frozen=True, eq=False)(cls))
+        fields = dataclasses.fields(dataclasses.dataclass(frozen=True, eq=False)(cls))  # type: ignore[arg-type]
+        fixed = [field.name for field in fields if field.metadata.get("static")]
+        traced = [field.name for field in fields if field.name not in fixed]
+
+        # Not `register_dataclass`: it calls two classes with like fields equal, so that now and
+        # then a compilation cache would run one kernel in place of another.
+        def flatten(self: Any) -> tuple[list[Any], tuple[Any, ...]]:
+            return [getattr(self, n) for n in traced], (cls, *(getattr(self, n) for n in fixed))
+
+        def unflatten(constants: tuple[Any, ...], children: Any) -> Any:
+            return cls(**dict(zip(fixed + traced, (*constants[1:], *children), strict=True)))
+
+        jax.tree_util.register_pytree_node(cls, flatten, unflatten)
 
     def replace(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)  # type: ignore[type-var]

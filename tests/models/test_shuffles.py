@@ -1,6 +1,7 @@
 import itertools
 import math
 
+import jax
 import numpy as np
 import pytest
 from laws import fits
@@ -117,6 +118,12 @@ def test_any_deck_takes_legal_steps(name, cards):
 def test_a_start_that_is_no_deck_is_refused(start, message):
     with pytest.raises(mc.errors.InputError, match=message):
         mc.sample(mc.models.riffle(4), start, chains=2, draws=1, seed=0)
+
+
+def test_no_cache_can_take_one_shuffle_for_another():
+    riffle, other = (jax.tree.structure(m(5)) for m in (mc.models.riffle, mc.models.top_to_random))
+    assert riffle != other
+    assert riffle == jax.tree.structure(mc.models.riffle(5))
 
 
 @pytest.mark.parametrize("cards", [0, -1, 2.5, "52", 2**16])
