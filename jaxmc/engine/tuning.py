@@ -118,7 +118,7 @@ def _reshaped(factor: np.ndarray, white: np.ndarray) -> tuple[np.ndarray, bool]:
 
 def _lower_triangular(factor: np.ndarray) -> np.ndarray:
     """The Cholesky factor of factor·factorᵀ, without squaring its condition number."""
-    upper = np.linalg.qr(factor.T, mode="r")
+    upper = np.linalg.qr(factor.T).R
     return upper.T * np.sign(np.diag(upper))
 
 

@@ -90,7 +90,7 @@ def _tests(
     # Short chains must be numerous: only then can the tests tell that they are stationary.
     too_short = ~(ess >= max(LEAST_ESS, 3 * chains * (chains < ENOUGH_CHAINS)))
     apart = separated(batches, too_short)
-    yield SEPARATED, apart.any(axis=1), apart
+    yield SEPARATED, np.asarray(apart.any(axis=1)), apart
     yield SWAPPED, swapped, None
     cancels = (batches.between <= 1e-24 * batches.variance) & ~(np.abs(ess) < 1e12 * chains * draws)
     yield PERIODIC, cancels & (chains * draws >= 64), None
@@ -99,7 +99,7 @@ def _tests(
 
 def _stuck(full: np.ndarray, still: np.ndarray) -> np.ndarray:
     """A still chain is a fault only if the others never rest for nearly as long."""
-    found = still.all(axis=1)
+    found = np.asarray(still.all(axis=1))
     chains, count = full.shape[1:]
     for index in np.flatnonzero(still.any(axis=1) & ~found):
         moving = full[index, ~still[index]][:4096]
