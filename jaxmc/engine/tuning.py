@@ -12,6 +12,7 @@ MOST_DENSE = 512
 # Up to this one a dense factor costs so little that it is not worth a second compilation.
 _ALWAYS_DENSE = 8
 _DRIFT_SIGMAS = 4.0
+_RARE = 0.02
 
 
 class Measured(NamedTuple):
@@ -67,14 +68,17 @@ def adapt(factor: np.ndarray, measured: Measured, shape: bool) -> Update:
 
 
 def stragglers(before: np.ndarray, after: np.ndarray, d: int) -> np.ndarray:
-    """Flags, from log densities, for chains still climbing far below the rest, which have arrived.
+    """Flags, from log densities, for chains left far below the rest, which have arrived.
 
-    The shared scale has shrunk to suit the rest, so these would never catch up. A chain at rest in
-    a lower mode does not climb, and is not flagged.
+    The shared scale has shrunk to suit the rest, so these would never catch up. A group at rest in
+    a lower mode does not climb, and stays.
     """
-    gains = after - before
+    gains, deficits = after - before, np.median(after) - after
+    deep = deficits > _climb(d) + 8 * np.median(np.abs(deficits))
+    # At rest, a gain has a variance near d.
+    climbing = (gains > _climb(d)) | (gains[deep].sum() > 3 * math.sqrt(d * deep.sum()))
     arrived = np.median(gains) < _climb(d)
-    return arrived & (gains > _climb(d)) & (np.median(after) - after > 3 * gains)
+    return arrived & deep & (climbing | (deep.mean() < _RARE))
 
 
 def _climb(d: int) -> float:

@@ -5,7 +5,7 @@ from laws import SIGMAS, follows
 from scipy import stats
 
 import jaxmc as mc
-from benchmarks.posteriors import gaussian, posteriordb
+from benchmarks.posteriors import gaussian, linear_model, posteriordb
 
 
 @pytest.mark.parametrize(
@@ -30,6 +30,14 @@ def test_a_far_start_or_an_odd_scale_is_forgotten(centre, sd):
     white = (run.draws.astype(float) - centre) / sd
     assert follows(white, stats.norm.cdf)
     assert np.abs(white).max() < 6.5
+
+
+def test_chains_left_behind_in_a_funnel_do_not_inflate_the_spread():
+    rng = np.random.default_rng(0)
+    x = np.column_stack([np.ones(46), rng.normal(1, 1.1, 46)])
+    density, start, natural = linear_model(x, x @ [5.2, 0.7] + rng.normal(0, 0.4, 46))
+    run = mc.sample(mc.random_walk(density), start, chains=4096, draws=1, seed=0, observe=natural)
+    assert run.draws[..., 2].max() < 2 * run.mean[2]
 
 
 def test_separate_modes_are_kept_and_reported():
