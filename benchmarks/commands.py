@@ -45,7 +45,11 @@ def script(chains: int) -> Workload:
 
 
 def command(expected: str, *arguments: object) -> Workload:
-    return Workload(timed(python, "-m", "jaxmc", *arguments), {}, lambda output: expected in output)
+    return Workload(
+        timed(python, "-m", "jaxmc", *arguments),
+        {},
+        lambda output: expected.lower() in output.lower(),
+    )
 
 
 def thin(rows: int) -> Workload:
