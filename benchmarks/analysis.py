@@ -92,10 +92,25 @@ def summary(*shape: int) -> Workload:
 
 
 def summary_of_batches(chains: int, draws: int) -> Workload:
+    """The baseline takes its error from the chains' means, and tests for no fault."""
     batches = ar1(chains, draws).reshape(chains, 20, -1)
-    sums = batches.mean(axis=2), [draws // 20] * 20, batches.var(axis=(1, 2))
-    ours = timed(mc.stats.summarise_batches, *sums)
-    return Workload(ours, {}, lambda found: 0.4 < found.ess * TAU / batches.size < 2.5)
+    means, variances = batches.mean(axis=2), batches.var(axis=(1, 2))
+
+    def ours() -> tuple[float, float]:
+        found = mc.stats.summarise_batches(means, [draws // 20] * 20, variances)
+        return found.ess, found.rhat
+
+    def formulas() -> tuple[float, float]:
+        halves = means.reshape(chains, 2, -1).mean(axis=2, dtype=float)
+        whole = halves.mean(axis=1)
+        variance = variances.mean(dtype=float) + whole.var()
+        ess = variance * chains / whole.var(ddof=1)
+        return ess, np.sqrt(variance / (variance - halves.var()))
+
+    def check(found: tuple[float, float]) -> bool:
+        return 0.25 < found[0] * TAU / batches.size < 4 and 1 < found[1] < 1.15
+
+    return Workload(timed(ours), {"NumPy": timed(formulas)}, check)
 
 
 def burn_in(chains: int, draws: int) -> Workload:
@@ -113,8 +128,17 @@ def burn_in(chains: int, draws: int) -> Workload:
 
 
 def advice(*shape: int) -> Workload:
-    ours = timed(mc.thinning.advise, ar1(*shape), theta=10)
-    return Workload(ours, {}, lambda advice: 12 <= np.median(advice.k) <= 24)
+    """The baseline puts the measured correlations in Eff(k), with no interval and no verdict."""
+    draws = ar1(*shape)
+
+    def every_k() -> int:
+        spectra = np.fft.rfft(draws - draws.mean(), 2 * draws.shape[1])
+        acf = np.fft.irfft((spectra.real**2 + spectra.imag**2).sum(axis=0))
+        acf = acf[: np.argmax(acf < 0)] / acf[0]
+        return min(range(1, len(acf)), key=lambda k: (k + 10) * (2 * acf[::k].sum() - 1))
+
+    ours = timed(lambda: mc.thinning.advise(draws, theta=10).k)
+    return Workload(ours, {"NumPy": timed(every_k)}, lambda k: 12 <= k <= 24)
 
 
 SMALL, WIDE, LARGE = (4, 1000), (4, 1000, 500), (1000, 3000)

@@ -173,8 +173,18 @@ def building(states: int) -> Workload:
 
 
 def enumerated(cards: int) -> Workload:
-    ours = timed(mc.FiniteChain.from_kernel, mc.models.top_to_random(cards))
-    return Workload(ours, {}, lambda chain: chain.size == math.factorial(cards))
+    """Top-to-random. The baseline is told the states, and looks them up as numbers in order."""
+    size, digits = math.factorial(cards), cards ** np.arange(cards)[::-1]
+
+    def listed() -> Any:
+        decks = np.array(list(itertools.permutations(range(cards))))
+        moves = [np.insert(np.arange(1, cards), place, 0) for place in range(cards)]
+        targets = np.searchsorted(decks @ digits, decks[:, moves] @ digits).ravel()
+        firsts = np.arange(size + 1) * cards
+        return sparse.csr_array((np.full(targets.size, 1 / cards), targets, firsts))
+
+    ours = timed(lambda: mc.FiniteChain.from_kernel(mc.models.top_to_random(cards)).matrix)
+    return Workload(ours, {"NumPy": timed(listed)}, lambda x: abs(x - listed()).max() < 1e-12)
 
 
 def joint_tables(states: int) -> Workload:

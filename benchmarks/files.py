@@ -83,25 +83,43 @@ def loading(chains: int, draws: int) -> Workload:
 
 
 def plots(points: int) -> Workload:
-    """All six, drawn to pixels. Nearly all the time is Matplotlib's."""
+    """All six, drawn to pixels. The baseline makes the same marks, labels and legends."""
     from matplotlib.figure import Figure
 
     curve, k = np.geomspace(1, 0.001, points), np.arange(1, points + 1)
     draws, few = ar1(8, points), curve[:: points // 50]
 
-    def ours() -> list[Any]:
-        figure = Figure()
-        a, b, c, d, e, f = axes = figure.subplots(2, 3).ravel()
+    def ours(a: Any, b: Any, c: Any, d: Any, e: Any, f: Any) -> None:
         mc.plot.trace(draws, ax=a)
         mc.plot.autocorrelation(curve, ax=b)
         mc.plot.efficiency(k, curve, ax=c)
         mc.plot.agreement(few, few, 0.9 * few, 1.1 * few, ax=d)
         mc.plot.distance(curve, ax=e)
         mc.plot.meeting_times(k, ax=f)
-        figure.savefig(io.BytesIO(), format="raw")
-        return list(axes)
 
-    return Workload(timed(ours), {}, lambda axes: all(ax.has_data() for ax in axes))
+    def by_hand(a: Any, b: Any, c: Any, d: Any, e: Any, f: Any) -> None:
+        a.plot(draws.T, linewidth=0.6, alpha=0.7)
+        b.plot(curve)
+        c.semilogx(k, curve)
+        d.errorbar(few, 0 * few, 10, fmt="o", capsize=2, label="agrees")
+        d.set_xscale("log")
+        e.plot(curve, label="simulated")
+        f.step(k, 1 - k / points)
+        f.set_yscale("log")
+        for ax in (a, b, c, d, e, f):
+            ax.set(xlabel="steps", ylabel="value")
+        for ax in (b, c, d, e):
+            ax.axhline(0, label="reference")
+        d.legend(), e.legend()
+
+    def drawn(draw: Any) -> np.ndarray:
+        figure = Figure()
+        draw(*(axes := figure.subplots(2, 3).ravel()))
+        figure.savefig(io.BytesIO(), format="raw")
+        return axes
+
+    peers = {"Matplotlib": timed(drawn, by_hand)}
+    return Workload(timed(drawn, ours), peers, lambda axes: all(ax.has_data() for ax in axes))
 
 
 WORKLOADS = {

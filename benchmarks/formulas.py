@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import optimize, special
 
 import jaxmc as mc
 from benchmarks.harness import Workload, timed
@@ -41,9 +42,20 @@ def tables() -> Workload:
 
 
 def schedule(observables: int) -> Workload:
+    """The baseline finds real values of k, and rounds them to multiples of the smallest."""
     theta, rho = np.geomspace(1, 100, observables), 1 - np.geomspace(0.1, 0.001, observables)
-    ours = timed(mc.thinning.schedule, theta, rho=rho, shared=10)
-    return Workload(ours, {}, lambda found: 1 < found.k[0] < found.k[-1])
+    rate = -np.log(rho) / 2
+
+    def loss(k: np.ndarray) -> float:
+        return (1 + 10 / k[0] + theta @ (1 / k)) * (k / np.tanh(rate * k)) @ np.tanh(rate)
+
+    def relaxed() -> np.ndarray:
+        k = np.exp(optimize.minimize(lambda logs: np.log(loss(np.exp(logs))), -np.log(rate)).x)
+        return k[0].round() * np.maximum(k / k[0].round(), 1).round()
+
+    ours = timed(lambda: np.array(mc.thinning.schedule(theta, rho=rho, shared=10).k))
+    least = loss(relaxed())
+    return Workload(ours, {"SciPy": timed(relaxed)}, lambda k: abs(loss(k) / least - 1) < 0.05)
 
 
 def closed_forms(count: int) -> Workload:
@@ -92,9 +104,22 @@ def rules() -> Workload:
 
 
 def acceptance(dimension: int | None) -> Workload:
-    ours = timed(mc.thinning.best_acceptance, 10, dimension=dimension)
+    """The baseline is a local search, in which k is a real number."""
+
+    def cost(ell: float, k: float = 1) -> float:
+        rate = 2 * special.ndtr(-ell / 2)
+        speed = np.tanh(k * ell**2 * rate / (4 * dimension)) if dimension else ell**2 * rate
+        return np.log((k + 10 * (1 - (1 - rate) ** k)) / speed)
+
+    def search() -> float:
+        if dimension is None:
+            return 2 * special.ndtr(-optimize.minimize_scalar(cost, bounds=(1, 10)).x / 2)
+        logs = optimize.minimize(lambda logs: cost(*np.exp(logs)), np.log([2, dimension])).x
+        return 2 * special.ndtr(-np.exp(logs[0]) / 2)
+
+    ours = timed(lambda: mc.thinning.best_acceptance(10, dimension=dimension).acceptance)
     expected = 0.234 if dimension else 0.084
-    return Workload(ours, {}, lambda best: abs(best.acceptance - expected) < 0.002)
+    return Workload(ours, {"SciPy": timed(search)}, lambda rate: abs(rate - expected) < 0.002)
 
 
 WORKLOADS = {

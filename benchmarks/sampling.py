@@ -108,17 +108,20 @@ def posterior(
 def combination() -> Workload:
     kernel = mc.mixture([mc.lazy(WALK), mc.cycle([WALK, mc.random_walk(gaussian, 0.3)])])
     starts = models.normal_starts(CHAINS, D)
-    entry = partial(sampled, kernel, mc.per_chain(starts), CHAINS, 3000)
-    return Workload(entry, {}, models.is_still_normal(starts))
+    return Workload(
+        partial(sampled, kernel, mc.per_chain(starts), CHAINS, 3000),
+        {"Numba": partial(models.numba, "mixed_walks", starts, 300, SCALE, 0.3)},
+        models.is_still_normal(starts),
+    )
 
 
 def extension() -> Workload:
-    """The yardstick is the same number of steps in a run of their own."""
+    """The peers carry on from given positions. The yardstick is a run of as many steps."""
     starts, steps = mc.per_chain(models.normal_starts(CHAINS, D)), 4000
     run = mc.sample(WALK, starts, chains=CHAINS, draws=4, thin=steps // 4, seed=0)
     return Workload(
         lambda: Entry(lambda: run.extend(4).final, CHAINS * steps),
-        {},
+        models.walk(D).peers,
         models.is_still_normal(starts.positions),
         {"one run": lambda: sampled(WALK, starts, CHAINS, steps)},
     )

@@ -11,20 +11,40 @@ compiled = njit(parallel=True, fastmath=True)
 def loops(size: int) -> SimpleNamespace:
     """The dimension, deck or side is a constant here, which makes some loops twice as fast."""
 
+    @njit(inline="always")
+    def walk(x, y, current, scale):
+        """One step of x, with y as room for the proposal. It returns the new log density."""
+        proposed = 0.0
+        for i in range(size):
+            y[i] = x[i] + scale * np.random.standard_normal()
+            proposed -= 0.5 * y[i] * y[i]
+        if np.log(np.random.random()) < proposed - current:
+            current = proposed
+            for i in range(size):
+                x[i] = y[i]
+        return current
+
     @compiled
     def gaussian_walk(points, steps, scale):
         for chain in prange(len(points)):
             x, y = points[chain], np.empty_like(points[chain])
             current = -0.5 * np.sum(x * x)
             for _ in range(steps):
-                proposed = 0.0
-                for i in range(size):
-                    y[i] = x[i] + scale * np.random.standard_normal()
-                    proposed -= 0.5 * y[i] * y[i]
-                if np.log(np.random.random()) < proposed - current:
-                    current = proposed
-                    for i in range(size):
-                        x[i] = y[i]
+                current = walk(x, y, current, scale)
+        return points
+
+    @compiled
+    def mixed_walks(points, steps, scale, other):
+        """A lazy walk, or two walks in turn. Only the chosen one is paid for."""
+        for chain in prange(len(points)):
+            x, y = points[chain], np.empty_like(points[chain])
+            current = -0.5 * np.sum(x * x)
+            for _ in range(steps):
+                choice = np.random.random()
+                if choice > 0.25:
+                    current = walk(x, y, current, scale)
+                if choice > 0.5:
+                    current = walk(x, y, current, other)
         return points
 
     @compiled
@@ -144,6 +164,20 @@ def loops(size: int) -> SimpleNamespace:
                     xs[i], ys[i] = u, v
             positions[chain, :, 0], positions[chain, :, 1] = xs, ys
         return positions
+
+    @compiled
+    def minimum_distances(positions):
+        least = np.ones(len(positions), np.float32)
+        for chain in prange(len(positions)):
+            xs, ys = positions[chain, :, 0].copy(), positions[chain, :, 1].copy()
+            square = np.float32(1)
+            for i in range(size):
+                for j in range(i):
+                    dx, dy = xs[j] - xs[i], ys[j] - ys[i]
+                    dx, dy = dx - np.rint(dx), dy - np.rint(dy)
+                    square = min(square, dx * dx + dy * dy)
+            least[chain] = np.sqrt(square)
+        return least
 
     @compiled
     def network(graphs, steps, odds):
