@@ -46,14 +46,18 @@ class Layout:
 
         If it `compiles`, the first block goes ahead, or else every thread would compile it too.
         """
-        ahead, wide = [function(0)] if compiles else [], is_wide()
+        ahead = [function(0)] if compiles else []
+        return ahead + self.share(function, range(len(ahead), len(self.blocks)))
 
-        def call(index: int) -> Any:
-            # Threads do not inherit this setting.
-            with jax.enable_x64(wide):
-                return function(index)
+    def share(self, work: Callable[[Any], Any], jobs: Sequence[Any]) -> list[Any]:
+        """`work` of each job, on all the threads, which would not inherit JAX's settings."""
+        wide, device = is_wide(), _chosen_device()
 
-        return ahead + share_out(call, range(len(ahead), len(self.blocks)), self.threads)
+        def call(job: Any) -> Any:
+            with jax.enable_x64(wide), jax.default_device(device):
+                return work(job)
+
+        return share_out(call, jobs, self.threads)
 
     def cut(self, tree: Any, index: int) -> Any:
         """One block's columns of host arrays (..., chain) that cover all the chains."""
@@ -106,10 +110,14 @@ class Layout:
 
 def local_devices() -> list[Any]:
     """Every local device, or the one chosen with `jax.default_device`."""
-    chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
+    chosen = _chosen_device()
     if chosen is None or isinstance(chosen, str):
         return jax.local_devices(backend=chosen)
     return [chosen]
+
+
+def _chosen_device() -> Any:
+    return jax.config.jax_default_device  # type: ignore[attr-defined]
 
 
 def _can_change(x: Any) -> bool:

@@ -7,7 +7,9 @@ Beside `Kernel.outcomes`, a kernel may have:
 - `stages`: kernels that make up its step in turn, and have fewer outcomes than the whole.
 """
 
+import collections
 import functools
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -20,7 +22,7 @@ from jaxmc.engine import starts
 from jaxmc.errors import InputError, LimitError
 from jaxmc.finite.kernel import FiniteKernel
 from jaxmc.finite.matrices import MOST_DENSE, Matrix, as_dense, as_sparse, require_dense
-from jaxmc.finite.states import label
+from jaxmc.finite.states import row_labels
 from jaxmc.kernels.base import Kernel, as_kernel
 from jaxmc.kernels.combinators import Combination, Mixture
 
@@ -52,15 +54,16 @@ def exact_matrix(kernel: Any, start: Any) -> tuple[Matrix, Any]:
         kept = csgraph.breadth_first_order(as_sparse(matrix), 0, return_predecessors=False)
     positions = space.positions(0, len(space))
     kept = kept[np.lexsort(positions[kept].reshape(len(kept), -1).T[::-1])]
-    return matrix[kept][:, kept], list(map(label, positions[kept]))
+    return matrix[kept][:, kept], row_labels(positions[kept])
 
 
 class Space:
     """Numbers positions in the order in which they are met."""
 
     def __init__(self, first: np.ndarray) -> None:
-        self._first, self._keys = first, [first.tobytes()]
-        self._numbers = {first.tobytes(): 0}
+        self._first, self._keys = first, list[bytes]()
+        self._numbers = collections.defaultdict[bytes, int](itertools.count().__next__)
+        self.numbers(first)
 
     def __len__(self) -> int:
         return len(self._keys)
@@ -72,11 +75,11 @@ class Space:
     def numbers(self, positions: Any) -> np.ndarray:
         rows = np.ascontiguousarray(positions, self._first.dtype).reshape(-1, self._first.size)
         keys = rows.view(f"V{self._first.nbytes}").ravel().tolist()
-        for key in dict.fromkeys(keys):
-            if self._numbers.setdefault(key, len(self._keys)) == len(self._keys):
-                self._keys.append(key)
+        numbers = np.fromiter(map(self._numbers.__getitem__, keys), np.int32, len(keys))
+        newest = itertools.islice(reversed(self._numbers), len(self._numbers) - len(self))
+        self._keys += reversed(list(newest))
         _require(len(self))
-        return np.fromiter(map(self._numbers.__getitem__, keys), np.int32, len(keys))
+        return numbers
 
 
 def parts(kernel: Any) -> list[Any]:
@@ -101,10 +104,13 @@ def first_position(kernel: Kernel, start: Any) -> np.ndarray:
     position = kernel.cast(start(jax.random.key(0)) if callable(start) else start)
     if not hasattr(position, "dtype") or position.dtype.kind not in "biu":
         raise InputError("An exact matrix needs a start that is one array of integers.")
-    for reason, holds in jax.jit(type(kernel).faults)(kernel, position).items():
+    for reason, holds in _faults(kernel, position).items():
         if holds:
             raise InputError(f"The chain cannot start there: {reason}. Give another start.")
     return np.asarray(position)
+
+
+_faults = jax.jit(lambda kernel, position: kernel.faults(position))
 
 
 def _explore(space: Space, outcomes: dict[Kernel, tuple[Any, Any]]) -> dict[Kernel, Matrix]:

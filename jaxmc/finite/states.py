@@ -122,6 +122,14 @@ def label(state: Any) -> Any:
     return tuple(map(label, state)) if isinstance(state, list) else state
 
 
+def row_labels(rows: np.ndarray) -> list[Any]:
+    """The `label` of each of `rows` (state, ...), made an axis at a time."""
+    items = rows.ravel().tolist()
+    for length in reversed(rows.shape[1:]):
+        items = list(zip(*[iter(items)] * length, strict=True))
+    return items
+
+
 def as_law(noun: str, values: Any) -> np.ndarray:
     """A vector of probabilities, rescaled to sum to 1 if it nearly does."""
     law = _floats(noun, values)

@@ -53,7 +53,12 @@ class Scorer(NamedTuple):
     edges: Any = None
 
     def inputs(self, rows: tuple[Array, Array]) -> Array:
-        return (_features(self.features, *rows) - self.shift[:, None]) * self.gain[:, None]
+        """(feature, chain). A scaling after the loop would be fused into slower code."""
+
+        def scaled(chosen: tuple[Array, Array, Array]) -> Array:
+            return (_feature(chosen[0], *rows) - chosen[1]) * chosen[2]
+
+        return lax.map(scaled, (self.features, self.shift, self.gain))
 
 
 class LearnedCells(Pytree):
@@ -69,7 +74,7 @@ class LearnedCells(Pytree):
 
     def __call__(self, values: Array, step: Array) -> Array:
         scorer = jax.tree.map(lambda x: x[jnp.sum(self.knots <= step) - 1], self.scorers)
-        score = _score(scorer.weights, scorer.inputs(self.encoding(values)).T)
+        score = _score(scorer.weights, scorer.inputs(self.encoding(values)))
         cell = jnp.searchsorted(scorer.edges, score, method="compare_all")
         return jnp.where(jnp.isnan(values).any(axis=0), BINS, cell)
 
@@ -82,7 +87,7 @@ class Learner:
     takes the few that best explain the errors of the fit so far.
     """
 
-    def __init__(self, stationary: np.ndarray, seed: int) -> None:
+    def __init__(self, stationary: np.ndarray) -> None:
         d, discrete = len(stationary), stationary.dtype.kind != "f"
         is_permutation = discrete and d > 2 and (np.arange(d) == np.sort(stationary, 0).T).all()
         low, centre, high = np.quantile(stationary[:, :1024].astype(float), [0.16, 0.5, 0.84], 1)
@@ -93,16 +98,16 @@ class Learner:
         self._usual = self._measure(self._rows, 0, 1)
         # A few coordinates are always taken: the network may find what their means do not show.
         self._always = list(range(d if d <= _IN_ROUND // 2 else 0))
-        self._random = np.random.default_rng(seed)
 
-    def fit(self, values: np.ndarray) -> Scorer:
+    def fit(self, values: np.ndarray, random: np.random.Generator) -> Scorer:
+        """Threads may call this at once."""
         rows = _encode(self.encoding, values), self._rows
         sizes = np.array([[raw.shape[1]] for raw, _ in rows])
         means, variances = np.stack([self._measure(rows[0], 0, 1), self._usual], axis=1)
         shift, sd = means.mean(axis=0), np.sqrt(variances.mean(axis=0) + means.var(axis=0) + 1e-12)
         chosen = self._always + _telling(means, variances / sizes, self._always)
         while True:
-            scorer, scores = self._train(chosen, shift, sd, rows)
+            scorer, scores = self._train(chosen, shift, sd, rows, random)
             # A position's error is the probability that it is given of the wrong class.
             errors = special.expit(-scores[0]), special.expit(scores[1])
             if len(chosen) + _IN_ROUND > FEATURES or max(map(np.mean, errors)) < _SEPARATED:
@@ -126,9 +131,9 @@ class Learner:
         return np.asarray(_moments(self._candidates, shift, weights, *rows), float).T
 
     def _train(
-        self, chosen: list[int], shift: np.ndarray, sd: np.ndarray, rows: Any
+        self, chosen: list[int], shift: np.ndarray, sd: np.ndarray, rows: Any, random: Any
     ) -> tuple[Scorer, list[np.ndarray]]:
-        slots, normal = np.resize([*chosen, 0], FEATURES), self._random.standard_normal
+        slots, normal = np.resize([*chosen, 0], FEATURES), random.standard_normal
         weights = {
             "linear": np.zeros(FEATURES),
             "bias": np.zeros(()),
@@ -138,7 +143,7 @@ class Learner:
         }
         gain = (np.arange(FEATURES) < len(chosen)) / sd[slots]
         numbers = jax.tree.map(np.float32, (shift[slots], gain, weights))
-        batches = [self._random.integers(raw.shape[1], size=(_UPDATES, _BATCH)) for raw, _ in rows]
+        batches = [random.integers(raw.shape[1], size=(_UPDATES, _BATCH)) for raw, _ in rows]
         return jax.device_get(_descend(Scorer(self._candidates[slots], *numbers), rows, batches))
 
 
@@ -181,10 +186,6 @@ def _feature(feature: Array, raw: Array, z: Array) -> Array:
     return lax.switch(kind, forms)
 
 
-def _features(features: Array, raw: Array, z: Array) -> Array:
-    return lax.map(lambda feature: _feature(feature, raw, z), features)
-
-
 _encode = jax.jit(lambda encoding, values: encoding(values))
 
 
@@ -199,22 +200,23 @@ def _moments(features: Array, shifts: Array, weights: Array, raw: Array, z: Arra
 
 
 def _score(weights: dict[str, Array], inputs: Array) -> Array:
-    """Logistic regression plus one hidden layer, on inputs (chain, feature)."""
-    hidden = jax.nn.relu(inputs @ weights["inner"] + weights["offsets"][None])
-    return inputs @ weights["linear"] + hidden @ weights["outer"] + weights["bias"]
+    """Logistic regression plus one hidden layer, on inputs (feature, chain)."""
+    hidden = jax.nn.relu(weights["inner"].T @ inputs + weights["offsets"][:, None])
+    return weights["linear"] @ inputs + weights["outer"] @ hidden + weights["bias"]
 
 
 @jax.jit
 def _descend(scorer: Scorer, rows: Any, batches: Any) -> tuple[Scorer, list[Array]]:
     import optax
 
-    inputs = [scorer.inputs(part).T for part in rows]
+    inputs = [scorer.inputs(part) for part in rows]
+    by_chain = [x.T for x in inputs]
     decayed = {name: name in ("inner", "outer") for name in scorer.weights}
     rate = optax.cosine_decay_schedule(0.02, _UPDATES)
     optimiser = optax.adamw(rate, weight_decay=0.3, mask=decayed)
 
     def loss(weights: Any, batch: Any) -> Array:
-        ours, theirs = (_score(weights, x[i]) for x, i in zip(inputs, batch, strict=True))
+        ours, theirs = (_score(weights, x[i].T) for x, i in zip(by_chain, batch, strict=True))
         return jnp.mean(jax.nn.softplus(-ours) + jax.nn.softplus(theirs))
 
     def update(carry: Any, batch: Any) -> tuple[Any, None]:

@@ -1,8 +1,11 @@
 """Training the learned statistic, on chains that the curve does not use."""
 
+import functools
+
 import jax
 import numpy as np
 
+from jaxmc.engine.chains import Chains
 from jaxmc.engine.progress import Progress
 from jaxmc.mixing.band import Frequencies
 from jaxmc.mixing.classifier import BINS, LearnedCells, Learner
@@ -11,6 +14,7 @@ from jaxmc.mixing.projection import Projection, counts_of, require_dense
 from jaxmc.mixing.stationarity import Draws, guide_count
 
 MOST_KNOTS = 16
+_AT_ONCE = 4  # Fits, each of which may take some hundreds of megabytes.
 
 
 def learn(chains: Population, draws: Draws, steps: int) -> Projection:
@@ -19,12 +23,13 @@ def learn(chains: Population, draws: Draws, steps: int) -> Projection:
     size, knots = guide_count(chains), _knots(steps)
     stationary = (draws.guide if draws.is_given else draws.guide.replace(size=size)).values()
     pupils = chains.replace(size=size, wave=size, purpose=Purpose.TRAINING)
-    learner, scorers = Learner(stationary, chains.seed), []
+    learner, scorers = Learner(stationary), []
     with Progress("Learning a statistic", len(knots)) as progress:
         for batch, _ in pupils.waves():
-            for knot in knots:
-                batch.advance(knot - batch.step)
-                scorers.append(learner.fit(present(batch)))
+            share = batch.layout.share
+            for first in range(0, len(knots), _AT_ONCE):
+                lessons = [_lesson(batch, knot) for knot in knots[first : first + _AT_ONCE]]
+                scorers += share(lambda lesson: learner.fit(*lesson), lessons)
                 progress.update(len(scorers))
     # Padding keeps the shapes, and so the compiled programs, the same for any number of steps.
     places = np.minimum(np.arange(MOST_KNOTS), len(knots) - 1)
@@ -33,7 +38,7 @@ def learn(chains: Population, draws: Draws, steps: int) -> Projection:
     latest = np.searchsorted(knots, np.arange(steps + 1), "right") - 1
 
     def counts(values: np.ndarray) -> np.ndarray:
-        return np.array([counts_of(cells, values, knot) for knot in knots])[latest]
+        return np.array(share(functools.partial(counts_of, cells, values), knots))[latest]
 
     waves = draws.test.replace(wave=size).waves()
     tested = np.asarray(sum(counts(present(batch)[:, : len(real)]) for batch, real in waves))
@@ -41,6 +46,12 @@ def learn(chains: Population, draws: Draws, steps: int) -> Projection:
         cells, Frequencies.of(tested), Frequencies.of(counts(stationary)), draws.description,
         draws.is_stationary, trained=Frequencies.of(pupils.counts(cells, steps).sum(axis=1)),
     )  # fmt: skip
+
+
+def _lesson(batch: Chains, knot: int) -> tuple[np.ndarray, np.random.Generator]:
+    """Move on to `knot`. Each fit has its own generator, so threads do not change the result."""
+    batch.advance(knot - batch.step)
+    return present(batch), np.random.default_rng([batch.seed, knot])
 
 
 def _knots(steps: int) -> list[int]:
