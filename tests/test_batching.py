@@ -30,6 +30,9 @@ def indexing(x, i, key):
         (x.at[i].set(7), x.at[i].add(x[0]), rows.at[i].set(x[:2]), rows.at[unsigned].add(1)),
         (x.at[i].set(7, mode="clip"), x.at[jnp.array([i, 0])].add(1), x.at[2].set(i)),
         (x[jnp.array([[i, 0], [1, i]])], rows[jnp.array([i, 0])], x.at[jnp.argsort(x)].set(x)),
+        lax.dynamic_update_slice(x, -x[:3], [i]),
+        lax.dynamic_update_slice(jnp.asarray(MATRIX), rows[:2], [i, i // 2]),
+        lax.dynamic_update_index_in_dim(rows.T, x[:2], unsigned, 1),
     )
 
 

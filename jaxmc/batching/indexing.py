@@ -1,4 +1,4 @@
-"""x[i] and x.at[i] along the first axis, where each chain has its own x.
+"""x[i] and x.at[i] along the first axis, and updated slices, where each chain has its own x.
 
 `vmap` makes these a batched gather or scatter, for which XLA transposes the whole state. On a short
 axis a select for each entry is quickest, and on a long one, flat indices into the state as it lies.
@@ -6,6 +6,7 @@ A lone chain takes slices, since XLA can then compile its loop whole.
 """
 
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -17,6 +18,7 @@ from jaxmc.batching.site import Site, entries, settled, widen
 from jaxmc.compiler import DROPS_BARRIERS, has_wide_vectors
 
 _FEW = 8
+_FLAT: dict[str, Any] = {"mode": "drop", "wrap_negative_indices": False}
 _Mode = lax.GatherScatterMode
 
 
@@ -88,13 +90,30 @@ def _write(method: str) -> Callable[[Site], Any]:
                 x.reshape(-1).at[_flat(index, x)],
                 single or site.params["unique_indices"],
             )
-            options = {"mode": "drop", "unique_indices": unique, "wrap_negative_indices": False}
-            return getattr(places, method)(new, **options).reshape(x.shape)
+            return getattr(places, method)(new, unique_indices=unique, **_FLAT).reshape(x.shape)
         chosen = lax.broadcasted_iota(jnp.int32, x.shape, 0) == widen(index, shape, site.batch)
         new = widen(new, shape, site.batch)
         return lax.select(chosen, x + new if method == "add" else new, x)
 
     return rule
+
+
+def _update_slice(site: Site) -> Any:
+    x, new, (shape, extent) = site.full(0), site.full(1), site.shapes[:2]
+    if not any(site.varies[2:]) or not 0 < new.size <= x.size < 2**30:
+        return None
+    starts = [
+        jnp.clip(_signed(site.full(axis + 2)), 0, length - extent[axis]).astype(jnp.int32)
+        for axis, length in enumerate(shape)
+    ]
+    if site.batch == (1,):
+        corner = [*(start[0] for start in starts), jnp.int32(0)]
+        return lax.dynamic_update_slice(x, new, corner, allow_negative_indices=False)
+    strides = [math.prod(x.shape[axis + 1 :]) for axis in range(x.ndim)]
+    first = widen(sum(map(operator.mul, starts, strides)), extent, site.batch)
+    within = (lax.broadcasted_iota(jnp.int32, new.shape, i) * n for i, n in enumerate(strides))
+    places, new = settled((sum(within, first), new))
+    return x.reshape(-1).at[places].set(new, unique_indices=True, **_FLAT).reshape(x.shape)
 
 
 def _is_lone_and_few(site: Site, index: Any) -> bool:
@@ -139,6 +158,7 @@ def _flat(index: Any, x: Any) -> Any:
 
 RULES: dict[str, Callable[[Site], Any]] = {
     "dynamic_slice": _slice,
+    "dynamic_update_slice": _update_slice,
     "gather": _gather,
     "scatter": _write("set"),
     "scatter-add": _write("add"),

@@ -74,7 +74,8 @@ class Particles(Metropolis):
 
     def propose(self, state: Array, noise: tuple[Array, Array]) -> tuple[Any, Array]:
         index, jump = settled(noise[0]), noise[1]  # Or older JAX would not vectorise the sum.
-        old = settled(state.at[:, index].get(mode="promise_in_bounds"))
+        places = index + self.count * lax.iota(index.dtype, self.dimensions)
+        old = settled(state.ravel().at[places].get(mode="promise_in_bounds"))
         new = settled(_wrapped(old + jump))
         before, after = (self.overlap(_squared_distance(state, x[:, None])) for x in (old, new))
         others = lax.iota(index.dtype, self.count) != index
@@ -83,9 +84,10 @@ class Particles(Metropolis):
 
     def commit(self, state: Array, change: Any, accepted: Array) -> Array:
         index, old, new = change
-        places = state.ravel().at[index + self.count * lax.iota(index.dtype, self.dimensions)]
-        moved = places.set(jnp.where(accepted, new, old), mode="promise_in_bounds")
-        return moved.reshape(state.shape)
+        column = jnp.where(accepted, new, old)
+        return lax.dynamic_update_index_in_dim(
+            state, column, index, 1, allow_negative_indices=False
+        )
 
     def overlap(self, squared_distance: Array) -> Array:
         """The energy of a pair."""
