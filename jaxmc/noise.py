@@ -5,6 +5,7 @@ written out here because XLA fuses and vectorises this form. One hash gives two 
 and they serve two consecutive steps.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -37,6 +38,7 @@ def seed_key(seed: int, *purpose: int) -> np.ndarray:
     return sequence.generate_state(2)
 
 
+@functools.partial(jax.jit, static_argnames="staged", inline=True)  # Traced once for each shape.
 def threefry(k0: Any, k1: Any, a: Any, b: Any, staged: bool = False) -> Words:
     """Hash the counter (a, b) under the key (k0, k1). All are uint32 and broadcast together.
 
@@ -153,6 +155,7 @@ def _fraction(word: Array) -> Array:
 # library one number at a time. These series are exact to rounding on the ranges that they get.
 
 
+@functools.partial(jax.jit, inline=True)
 def _log(x: Array) -> Array:
     """For normal floats x = m·2^e > 0, with m near 1: log m = 2·artanh((m − 1)/(m + 1))."""
     info, integer = jnp.finfo(x.dtype), f"int{8 * x.dtype.itemsize}"

@@ -46,6 +46,11 @@ def pair(kernel: Any) -> Kernel:
     return _step_by_step(kernel)
 
 
+def leaves_first_alone(pair: Kernel) -> bool:
+    """Whether the pair's first chain surely takes the very steps that it would take by itself."""
+    return type(pair) in (Pair, WalkPair, AR1Pair, SitePair, DeckPair)
+
+
 def far_starts(kernel: Kernel, positions: Any, rng: np.random.Generator) -> Any:
     """Starts (chain, ...) in whatever part of the space chains at `positions` may be slow to find.
 

@@ -22,6 +22,8 @@ from jaxmc.noise import is_wide, seed_key
 
 _LEAST_PILOT, _MOST_PILOT, _MOST_TUNING = 32, 128, 4096
 _LONGEST_REST = 10**5
+# Stepping through this much state and noise takes a few milliseconds.
+_BRIEF_BYTES = 2**24
 # What the streams are for. The first word sets them apart from all others of the same seed.
 _COUPLING = 5
 _TUNING, _FIRST, _SECOND, _FAR = range(4)
@@ -51,26 +53,33 @@ class Experiment:
         require_limit(self.kernel)
 
     def launch(self, lag: int, trial: int = 0, far: bool = False) -> tuple[Chains, Chains]:
-        """The first chains after `lag` steps, and their pairs with second chains at step 0."""
+        """The first chains, and their pairs: a first after `lag` steps with a second at step 0.
+
+        Where trial 0 is observed, the first chains stand at step `lag` too, ready to go on.
+        """
         size = min(max(self.chains, _LEAST_PILOT), _MOST_PILOT) if trial else self.chains
         first = self._begin(size, trial, _FIRST)
-        starts = (self._begin(size, trial, _SECOND) if callable(self.start) else first).positions()
-        with Progress("Running ahead by the lag", lag) as progress:
-            for _ in first.rounds(lag):
-                progress.update(first.step)
-        # Float64 is audited at the end alone: a far start may pass through huge densities.
-        if not is_wide():
-            first.audit()
+        starts = origin = first.positions()
+        if callable(self.start):
+            starts = self._begin(size, trial, _SECOND).positions()
+        pairs = Chains(self._timed, (self._example,) * 2, first.ids, self.seed, first.purpose)
+        if self._observe is not None:
+            pairs.observe(self._observe_both)
+        is_brief = lag * size * (pairs.cost.working + pairs.cost.noise) <= _BRIEF_BYTES
+        goes_on = self._observe is not None and not trial
+        if is_brief and not goes_on and dispatch.leaves_first_alone(self._timed.pair):
+            # The pairs' program can take these steps, and then the single chains need none.
+            pairs.begin(PerChain((origin, origin)))
+            ahead = _run_ahead(pairs, lag)[0]
+        else:
+            ahead = _run_ahead(first, lag)
         if far:
             rng = np.random.default_rng(seed_key(self.seed, _COUPLING, _FAR))
             away = dispatch.far_starts(self.kernel, starts, rng)
             starts = jax.tree.map(lambda x, y: np.concatenate([x[::2], y[1::2]]), starts, away)
-        pairs = Chains(self._timed, (self._example,) * 2, first.ids, self.seed, first.purpose)
-        pairs.begin(PerChain((first.positions(), starts)))
+        pairs.begin(PerChain((ahead, starts)))
         # The pair takes up the first chain's stream, so `first` can also go on along the same path.
         pairs.step = lag
-        if self._observe is not None:
-            pairs.observe(self._observe_both)
         return first, pairs
 
     def times(self, lag: int) -> np.ndarray:
@@ -132,6 +141,17 @@ class Experiment:
             return jax.tree.map(lambda function: function(x), self._observe, is_leaf=callable)
 
         return list(map(values, position))
+
+
+def _run_ahead(chains: Chains, lag: int) -> Any:
+    """The positions after `lag` steps."""
+    with Progress("Running ahead by the lag", lag) as progress:
+        for _ in chains.rounds(lag):
+            progress.update(chains.step)
+    # Float64 is audited at the end alone: a far start may pass through huge densities.
+    if not is_wide():
+        chains.audit()
+    return chains.positions()
 
 
 def _ample(times: np.ndarray) -> int:

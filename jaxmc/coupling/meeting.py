@@ -23,8 +23,8 @@ MET = U32(2**31)
 MOST_STEPS = 10**7
 # Waiting is hopeless when no pair has met for so long, and so many times later than any that did.
 HOPELESS_SECONDS, HOPELESS_RATIO = 15.0, 32
-# Every batch size below the engine's widest block compiles a program, so those are few.
-_SIZES = (2, 16, 128, 1024, *(2**power for power in range(12, 33)))
+# A batch with narrower blocks compiles a program, which takes about a second, so those are few.
+_SIZES = (2, 16, 128, *(2**power for power in range(11, 33)))
 _SMALL_BATCH, _LEAST_BYTES = 128, 4096
 _LEAST_LEG = 32
 # Making a smaller batch takes about as long as stepping through this much state and noise.

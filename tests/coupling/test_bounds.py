@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import jaxmc as mc
-from jaxmc.coupling import meeting
+from jaxmc.coupling import experiment, meeting
 from jaxmc.coupling.bounds import upper_bound
 from jaxmc.coupling.experiment import Experiment
 from jaxmc.errors import ConvergenceError, InputError, LimitError, SamplingError, StructureError
@@ -138,17 +138,40 @@ def test_new_numbers_compile_nothing():
 
 
 def test_pairs_that_have_met_leave_the_batch_and_change_no_time(monkeypatch):
-    experiment, sizes = Experiment(two_states(0.002, 0.002), "dry", 4096, 0, None), []
+    trial, sizes = Experiment(two_states(0.002, 0.002), "dry", 4096, 0, None), []
 
     def advance(pairs, steps, waiting):
         sizes.append(len(pairs))
         pairs.advance(steps)
 
     monkeypatch.setattr(meeting, "_REPACKING_BYTES", 0)
-    times = meeting.meet(experiment.launch(500)[1], experiment.patience, advance)
-    assert sorted(set(sizes)) == [128, 1024, 4096]
+    times = meeting.meet(trial.launch(500)[1], trial.patience, advance)
+    assert sorted(set(sizes)) == [128, 2048]
     monkeypatch.setattr(meeting, "_REPACKING_BYTES", np.inf)
-    assert (times == experiment.times(500)).all()
+    assert (times == trial.times(500)).all()
+
+
+@pytest.mark.parametrize(
+    ("kernel", "start"),
+    [
+        (mc.random_walk(normal, 2.0), 3.0),
+        (mc.models.ar1(0.9), None),
+        pytest.param(mc.models.top_to_random(5), None, marks=pytest.mark.slow),
+        pytest.param(mc.models.ising((3, 3), 0.2, "site"), None, marks=pytest.mark.slow),
+        pytest.param(mc.models.ising((4, 4), 0.2), None, marks=pytest.mark.slow),
+    ],
+)
+def test_a_brief_lag_compiles_no_loop_for_single_chains(kernel, start, monkeypatch):
+    def positions():
+        trial = Experiment(kernel, start, 80, 0, None)
+        return trial.launch(7)[1].positions()
+
+    with compilations() as seen:
+        brief = positions()
+    assert seen.count("jit(segment)") <= 1
+    monkeypatch.setattr(experiment, "_BRIEF_BYTES", 0)
+    assert_allclose(brief, positions(), atol=1e-5)
+    assert not np.array_equal(*brief)
 
 
 def test_chains_that_cannot_meet_end_in_an_error(monkeypatch):

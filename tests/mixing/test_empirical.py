@@ -187,6 +187,16 @@ def test_a_real_vector_gets_a_learned_statistic():
     assert np.all(curve.lower > exact - 0.1)
 
 
+@pytest.mark.slow
+def test_threads_do_not_change_a_learned_statistic(monkeypatch):
+    def learned(threads):
+        monkeypatch.setenv("JAXMC_THREADS", threads)
+        with jax.enable_x64(True):
+            return tv_curve(TOP, steps=5, chains=2048, seed=0, statistic="learn").estimate
+
+    np.testing.assert_array_equal(learned("1"), learned("3"))
+
+
 def test_a_statistic_that_is_nan_is_an_error():
     with pytest.raises(SamplingError, match="NaN"):
         tv_curve(UNKNOWN, 3.0, steps=9, statistic=jnp.log, law=stats.norm(), **SURE)
