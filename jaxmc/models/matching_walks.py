@@ -119,8 +119,8 @@ class Transpositions(Matchings):
         i, j = noise
         a, b = settled((state[i], state[j]))
         allowed = settled(self.edges[i, b] & self.edges[j, a])
-        swapped = jnp.where(state == a, b, jnp.where(state == b, a, state))
-        return jnp.where(allowed, swapped, state), Info(allowed)
+        state = state.at[i].set(jnp.where(allowed, b, a))
+        return state.at[j].set(jnp.where(allowed, a, b)), Info(allowed)
 
     def outcomes(self) -> tuple[Any, np.ndarray]:
         i, j = np.indices((self.size, self.size), np.int16).reshape(2, -1)
