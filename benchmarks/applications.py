@@ -100,15 +100,23 @@ def network(nodes: int, chains: int = CHAINS) -> Workload:
     return against_numba(mc.models.network(nodes), starts, steps, loop, check)
 
 
-def matchings(size: int, chains: int = CHAINS) -> Workload:
+def matchings(size: int, chains: int = CHAINS, moves: str = "transpositions") -> Workload:
+    """On the complete graph, where a matching is a permutation."""
+
     def check(x: np.ndarray) -> bool:
         fixed = np.count_nonzero(x == np.arange(size)) / chains
         is_central = abs(x[:, 0].mean() / (size - 1) - 0.5) < 1.6 / chains**0.5
         return is_central and abs(fixed - 1) < 5 / chains**0.5
 
     edges, starts = np.ones((size, size), bool), np.tile(np.arange(size), (chains, 1))
-    steps = _longer(50_000, chains)
-    return against_numba(mc.models.matchings(edges), starts, steps, ("matchings", edges), check)
+    lefts, rights = np.array(edges.nonzero(), np.int16)
+    steps, loop = {
+        "transpositions": (50_000, ("matchings", edges)),
+        "cycles": (20_000 // size, ("cycles", np.arange(size + 1) * size, rights)),
+        "near-perfect": (100_000, ("near_perfect", lefts, rights)),
+    }[moves]
+    model = mc.models.matchings(edges, moves)
+    return against_numba(model, starts, _longer(steps, chains), loop, check)
 
 
 def _longer(steps: int, chains: int) -> int:

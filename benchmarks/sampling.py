@@ -159,7 +159,7 @@ WORKLOADS = {
     **{
         f"{name.replace('_', ' ')}, {cards} cards": partial(models.shuffle, name, cards)
         for name in ("random_transposition", "top_to_random", "riffle")
-        for cards in (13, 53, 257)
+        for cards in (13, 53, 257, 2003)
     },
     "finite chain, 8 states, path and statistics": partial(models.finite, 8, statistics=True),
     "finite chain, 300 states, path alone": partial(models.finite, 300),
@@ -172,7 +172,14 @@ WORKLOADS = {
     **{f"a network of {n} nodes, 1024 chains": partial(applications.network, n) for n in (19, 128)},
     **{
         f"matchings of 2 × {n} nodes, 1024 chains": partial(applications.matchings, n)
-        for n in (20, 150)
+        for n in (20, 150, 1500)
+    },
+    **{
+        f"{moves} matchings of 2 × {n} nodes, 1024 chains": partial(
+            applications.matchings, n, moves=moves
+        )
+        for moves, large in (("cycles", 700), ("near-perfect", 150))
+        for n in (20, large)
     },
     "a user's `Kernel`: Gibbs, d = 2": applications.gibbs,
     **{f"a user's `Metropolis`: {n} spins": partial(applications.flips, n) for n in (8, 1000)},

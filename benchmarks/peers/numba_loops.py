@@ -199,6 +199,45 @@ def loops(size: int) -> SimpleNamespace:
                     partner[i], partner[j] = partner[j], partner[i]
         return partners
 
+    @compiled
+    def cycles(partners, steps, firsts, neighbours):
+        """A path stops when it closes, and one step in four rests."""
+        for chain in prange(len(partners)):
+            holders, moved = np.argsort(partners[chain]), np.empty(size, np.int64)
+            for _ in range(steps):
+                if np.random.random() < 0.25:
+                    continue
+                node, moves = np.random.randint(size), 0
+                lost, moved[:] = partners[chain, node], holders
+                moved[lost] = -1
+                while node >= 0 and moves < 2 * size:
+                    last = firsts[node + 1] - 1
+                    taken = neighbours[np.random.randint(firsts[node], last)]
+                    lost = neighbours[last] if taken == lost else taken
+                    node, moved[lost], moves = moved[lost], node, moves + 1
+                if node < 0:
+                    for right in range(size):
+                        holders[right], partners[chain, moved[right]] = moved[right], right
+        return partners
+
+    @compiled
+    def near_perfect(partners, steps, lefts, rights):
+        for chain in prange(len(partners)):
+            partner, holder, is_perfect = partners[chain], np.argsort(partners[chain]), True
+            for _ in range(steps):
+                edge = np.random.randint(len(lefts))
+                i, j = lefts[edge], rights[edge]
+                if is_perfect and partner[i] == j:
+                    partner[i], holder[j], is_perfect = -1, -1, False
+                elif partner[i] < 0 or holder[j] < 0:
+                    is_perfect = partner[i] < 0 and holder[j] < 0
+                    if holder[j] >= 0:
+                        partner[holder[j]] = -1
+                    if partner[i] >= 0:
+                        holder[partner[i]] = -1
+                    partner[i], holder[j] = j, i
+        return partners
+
     return SimpleNamespace(**locals(), expert_ising_32=expert_ising_32)
 
 

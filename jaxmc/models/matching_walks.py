@@ -12,6 +12,7 @@ from jaxmc.errors import InputError, LimitError, StructureError
 from jaxmc.finite.kernel import Aside
 from jaxmc.kernels.base import Info, Kernel, static
 from jaxmc.models.matching_graphs import MOST_PARTIAL, Bipartite, perfect_matchings
+from jaxmc.models.shuffles import inverse
 from jaxmc.noise import U32, Stream
 
 _REMEDY = (
@@ -188,19 +189,22 @@ class Cycles(Matchings):
         rests, start, words = noise
 
         def take(path: Any, word: Array) -> tuple[Any, None]:
-            partners, node, lost = path
+            holders, node, lost = path
             first = self.firsts[node]
             others = self.firsts[node + 1] - first - 1
             taken = self.neighbours[first + lax.mulhi(word, others)]
             taken = settled(jnp.where(taken == lost, self.neighbours[first + others], taken))
             # Once the path has closed, the node is −1 and nothing changes.
-            is_robbed = (partners == taken) & (self._nodes != node) & (node >= 0)
-            robbed = jnp.where(is_robbed, self._nodes, -1).max()
-            return (jnp.where(self._nodes == node, taken, partners), robbed, taken), None
+            holder = settled(holders[taken])
+            holders = holders.at[taken].set(jnp.where(node < 0, holder, node))
+            return (holders, jnp.where(node < 0, node, holder), taken), None
 
-        (moved, node, _), _ = lax.scan(take, (state, start, state[start]), words)
+        freed = state[start]
+        (holders, node, _), _ = lax.scan(
+            take, (inverse(state).at[freed].set(-1), start, freed), words
+        )
         accepted = (node < 0) & ~rests
-        return jnp.where(accepted, moved, state), Info(accepted, ~rests)
+        return jnp.where(accepted, inverse(holders), state), Info(accepted, ~rests)
 
 
 def matchings(graph: Any, moves: str | None = None, *, assume_connected: bool = False) -> Matchings:

@@ -15,7 +15,7 @@ from jaxmc.models.shuffles import Shuffle, count, deck_size, inverse
 from jaxmc.noise import U32, Stream
 
 # Up to here, work on every word in turn beats a gather or a cumulative sum.
-_FEW_WORDS = 64
+_FEW_WORDS = 32
 _FLOAT_WORDS = 7  # The powers of two in a float32 can number the places of this many words.
 _POWERS = (1, 2, 4, 8, 16)
 
@@ -124,11 +124,11 @@ def _window(state: Array, starts: Array) -> Array:
 
 def _column(state: Array, index: Array) -> Array:
     """state[plane, index], or anything for an index past the end."""
-    planes, words = state.shape
+    words = state.shape[1]
     if 2 * words <= _FEW_WORDS:
         return reader([state[:, i, None, None] for i in range(words)] or [U32(0)], index)(0)
-    rows = lax.iota(U32, planes)[:, None, None] * words
-    return state.ravel().at[rows + index].get(mode="clip")
+    # One read fetches a word of every plane.
+    return jnp.moveaxis(state.T.at[index[0]].get(mode="clip"), -1, 0)
 
 
 def _deposit(source: Array, masks: Array) -> Array:
