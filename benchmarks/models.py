@@ -70,16 +70,16 @@ def walk(d: int, chains: int = CHAINS) -> Workload:
     )
 
 
-def shuffle(name: str, cards: int = 52) -> Workload:
-    decks = np.tile(np.arange(cards, dtype=np.min_scalar_type(cards)), (CHAINS, 1))
-    steps = 3e4 / cards if name == "riffle" else 10_000
+def shuffle(name: str, cards: int = 52, chains: int = CHAINS) -> Workload:
+    decks = np.tile(np.arange(cards, dtype=np.min_scalar_type(cards)), (chains, 1))
+    steps = max(3e4 / cards, 25) if name == "riffle" else max(10_000, 12 * cards)
 
     def check(decks: np.ndarray) -> bool:
-        is_uniform = np.abs(decks.mean(axis=0) / (cards - 1) - 0.5).max() < 0.04
+        is_uniform = np.abs(decks.mean(axis=0) / (cards - 1) - 0.5).max() < 2.5 / chains**0.5
         return is_uniform and (np.sort(decks) == np.arange(cards)).all()
 
     return Workload(
-        lambda: sampled(getattr(mc.models, name)(cards), None, CHAINS, 16 * steps),
+        lambda: sampled(getattr(mc.models, name)(cards), None, chains, 16 * steps),
         {"Numba": lambda: numba(name, decks, steps)},
         check,
     )

@@ -16,6 +16,7 @@ from benchmarks.posteriors import gaussian
 
 D, SCALE = 10, 0.75
 WALK = mc.random_walk(gaussian, SCALE)
+SHUFFLES = "random_transposition", "top_to_random", "riffle"
 
 
 def blackjax_walk() -> Any:
@@ -158,8 +159,14 @@ WORKLOADS = {
     "BlackJAX's NUTS": partial(wrapped, "nuts", 50, CHAINS),
     **{
         f"{name.replace('_', ' ')}, {cards} cards": partial(models.shuffle, name, cards)
-        for name in ("random_transposition", "top_to_random", "riffle")
-        for cards in (13, 53, 257, 2003)
+        for name in SHUFFLES
+        for cards in (13, 53, 257)
+    },
+    **{
+        f"{name.replace('_', ' ')}, 2003 cards, 256 chains": partial(
+            models.shuffle, name, 2003, 256
+        )
+        for name in SHUFFLES
     },
     "finite chain, 8 states, path and statistics": partial(models.finite, 8, statistics=True),
     "finite chain, 300 states, path alone": partial(models.finite, 300),
@@ -175,7 +182,7 @@ WORKLOADS = {
         for n in (20, 150, 1500)
     },
     **{
-        f"{moves} matchings of 2 × {n} nodes, 1024 chains": partial(
+        f"matchings ({moves}) of 2 × {n} nodes, 1024 chains": partial(
             applications.matchings, n, moves=moves
         )
         for moves, large in (("cycles", 700), ("near-perfect", 150))

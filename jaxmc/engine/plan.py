@@ -59,6 +59,8 @@ def _cost(tree: Any, shapes: tuple[Any, ...]) -> Cost:
     kernel, position = tree.unflatten(shapes)
     state = jax.eval_shape(lambda k, x: k.init(x), kernel, position)
     noise = jax.eval_shape(trial_noise, kernel, state)
+    if indexed := kernel.with_tables():
+        kernel, state = indexed, jax.eval_shape(indexed.init, state)
     values = footprint(lambda k, s, z: k.apply(s, z), kernel, state, noise)
     # Most values fuse away and are never stored, but a long step has several alive at once.
     alive, entry = sum(values) // 12 + 1, max(jax.tree.leaves(state), key=size).dtype.itemsize

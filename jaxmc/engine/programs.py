@@ -54,12 +54,15 @@ def segment(
     """Run the steps on the Clock in `words`, and write each kept value in a row of `kept`."""
     clock, key = Clock(*words), words[:2]
     shapes = one_chain(state)
-    apply = over_chains(functools.partial(_checked_step, kernel), ids.shape)
+    indexed = kernel.with_tables()
+    tables = indexed or Kernel()  # The base class leaves a state as it is.
+    enter, leave = (over_chains(f, ids.shape) for f in (tables.init, tables.position))
+    apply = over_chains(functools.partial(_checked_step, indexed or kernel), ids.shape)
     is_copy = observer.functions is None and _is_small_part(kernel, shapes, loop.spare)
 
     def record(state: Any, kept: Any, row: Array) -> Any:
         draws = jax.tree.map(lambda phase: phase + row + 1, phases)
-        values = over_chains(lambda one: observer(kernel, one, draws), ids.shape)(state)
+        values = over_chains(lambda one: observer(kernel, one, draws), ids.shape)(leave(state))
         return jax.tree.map(
             lambda k, v: lax.dynamic_update_index_in_dim(k, v, row, 0), kept, values
         )
@@ -100,9 +103,9 @@ def segment(
 
     counted = jax.eval_shape(functools.partial(trial_step, kernel), shapes)[1]
     tally = jax.tree.map(lambda x: jnp.zeros(ids.shape, x.dtype), counted)
-    start = clock.start, clock.due, (state, tally), kept
+    start = clock.start, clock.due, (enter(state), tally), kept
     *_, (state, tally), kept = lax.while_loop(lambda c: c[0] < clock.stop, run_block, start)
-    return state, tally, kept
+    return leave(state), tally, kept
 
 
 def one_chain(tree: Any) -> Any:

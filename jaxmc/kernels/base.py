@@ -86,6 +86,14 @@ class Kernel(Pytree):
     def position(self, state: Any) -> Any:
         return state
 
+    def with_tables(self) -> "Kernel | None":
+        """A kernel that takes the same steps sooner, with tables that its `init` builds.
+
+        Its position is this kernel's state. The engine builds the tables for each stretch of
+        steps, and never stores them.
+        """
+        return None
+
     def default_start(self) -> Any:
         """A position, a function of a key, or None if the user must give one."""
         return None

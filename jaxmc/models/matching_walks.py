@@ -15,6 +15,8 @@ from jaxmc.models.matching_graphs import MOST_PARTIAL, Bipartite, perfect_matchi
 from jaxmc.models.shuffles import inverse
 from jaxmc.noise import U32, Stream
 
+# Past here, looking up a node is quicker than a pass over its side.
+_LARGE_SIDE = 32
 _REMEDY = (
     'Use moves="cycles", which is connected on every graph and gives perfect matchings alone, '
     'or moves="near-perfect".'
@@ -164,9 +166,41 @@ class NearPerfect(Matchings):
         state = jnp.where(is_holder & (leaves | enters), -1, state)
         return jnp.where((self._nodes == node) & enters, wanted, state), Info(leaves | enters)
 
+    def with_tables(self) -> Kernel | None:
+        return _IndexedNearPerfect() if self.size > _LARGE_SIDE else None
+
     def outcomes(self) -> tuple[Any, np.ndarray]:
         count = self.ends.shape[1]
         return tuple(self.ends), np.full(count, 1 / count)
+
+
+class _IndexedNearPerfect(Kernel):
+    """Beside the partners: each right node's holder, and the free left and right node, or −1."""
+
+    def init(self, position: Array) -> Any:
+        nodes = lax.iota(position.dtype, len(position))
+        left = jnp.where(position < 0, nodes, -1).max()
+        # The partners would sum to the sum of all nodes, if the −1 were the free right node.
+        right = jnp.where(left < 0, left, jnp.sum(nodes - position, dtype=nodes.dtype) - 1)
+        return position, inverse(jnp.where(position < 0, right, position)), left, right
+
+    def position(self, state: Any) -> Array:
+        return state[0]
+
+    def apply(self, state: Any, noise: tuple[Array, Array]) -> tuple[Any, Info]:
+        (partners, holders, left, right), (node, wanted) = state, noise
+        partner, holder = settled((partners[node], holders[wanted]))
+        leaves, enters = (partner == wanted) & (left < 0), (node == left) | (wanted == right)
+        closes = (node == left) & (wanted == right)
+        # Whoever is left without a partner is the node itself, or the one that it robs.
+        robs = enters & (wanted != right)
+        left = jnp.where(closes, -1, jnp.where(leaves | robs, holder, left))
+        right = jnp.where(closes, -1, jnp.where(leaves | enters & ~robs, partner, right))
+        nowhere = len(partners)
+        partners = partners.at[jnp.where(leaves | robs, holder, nowhere)].set(-1)
+        partners = partners.at[jnp.where(enters, node, nowhere)].set(wanted)
+        holders = holders.at[wanted].set(jnp.where(enters, node, holder))
+        return (partners, holders, left, right), Info(leaves | enters)
 
 
 class Cycles(Matchings):

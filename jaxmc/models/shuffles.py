@@ -17,6 +17,8 @@ from jaxmc.noise import Stream
 MOST_CARDS = 2**16 - 1
 # Up to here, comparing all pairs of cards is quicker than a scatter.
 _SMALL_DECK = 64
+# Past here, looking up two cards is quicker than a pass over the deck.
+_LARGE_DECK = 512
 
 
 class Shuffle(Kernel):
@@ -70,6 +72,16 @@ class Shuffle(Kernel):
         return {reason: (jnp.sort(position) != jnp.arange(self.cards)).any()}
 
 
+class WithInverse(Kernel):
+    """The state is a permutation and its inverse."""
+
+    def init(self, position: Array) -> tuple[Array, Array]:
+        return position, inverse(position)
+
+    def position(self, state: tuple[Array, Array]) -> Array:
+        return state[0]
+
+
 class RandomTransposition(Shuffle):
     """The state is the deck. Swapping two named cards needs no scatter."""
 
@@ -90,12 +102,23 @@ class RandomTransposition(Shuffle):
         i, j = noise
         return jnp.where(state == i, j, jnp.where(state == j, i, state)), Info()
 
+    def with_tables(self) -> Kernel | None:
+        return _IndexedSwap() if self.cards > _LARGE_DECK else None
+
     def measure(self, state: Array) -> Array:
         return count(state == lax.iota(self.dtype, self.cards))
 
     def outcomes(self) -> tuple[Any, np.ndarray]:
         i, j = np.indices((self.cards, self.cards), self.dtype).reshape(2, -1)
         return (i, j), np.full(len(i), 1 / len(i))
+
+
+class _IndexedSwap(WithInverse):
+    def apply(self, state: Any, noise: tuple[Array, Array]) -> tuple[Any, Info]:
+        (deck, places), (i, j) = state, noise
+        a, b = settled((places[i], places[j]))
+        # Each write waits for both reads, or older JAX would copy the table.
+        return (deck.at[a].set(j).at[b].set(i), places.at[i].add(b - a).at[j].set(a)), Info()
 
 
 class TopToRandom(Shuffle):
