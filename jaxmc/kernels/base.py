@@ -86,6 +86,13 @@ class Kernel(Pytree):
     def position(self, state: Any) -> Any:
         return state
 
+    def idle_noise(self, noise: Any) -> Any:
+        """A change of `noise` with which `apply` leaves the state as it is, or None.
+
+        A mixture then need not keep the old state, so a local update stays local.
+        """
+        return None
+
     def with_tables(self) -> "Kernel | None":
         """A kernel that takes the same steps sooner, with tables that its `init` builds.
 

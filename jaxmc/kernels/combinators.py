@@ -102,12 +102,20 @@ class Mixture(Combination):
 
     def apply(self, state: Any, noise: Any) -> tuple[Any, Info]:
         choice, noises = noise
-        result = state, Info(jnp.uint32(0), jnp.uint32(0), jnp.float32(0))
+        result, counts = state, Info(jnp.uint32(0), jnp.uint32(0), jnp.float32(0))
         # Chains run in lockstep, so each pays for every kernel and keeps the one that it chose.
         for i, (kernel, own) in enumerate(zip(self.kernels, noises, strict=True)):
             keep = functools.partial(jnp.where, choice == i)
-            result = jax.tree.map(keep, self.apply_one(kernel, state, own), result)
-        return result
+            if self.shares_state and (idle := kernel.idle_noise(own)) is not None:
+                result, info = self.apply_one(kernel, result, jax.tree.map(keep, own, idle))
+            else:
+                moved, info = self.apply_one(kernel, state, own)
+                result = jax.tree.map(keep, moved, result)
+            counts = jax.tree.map(keep, info, counts)
+        return result, counts
+
+    def idle_noise(self, noise: Any) -> Any:
+        return len(self.kernels), noise[1]
 
 
 class Cycle(Combination):
@@ -120,6 +128,10 @@ class Cycle(Combination):
             state, info = self.apply_one(kernel, state, own)
             infos.append(info)
         return state, jax.tree.map(lambda *counts: sum(counts), *infos)
+
+    def idle_noise(self, noise: Any) -> Any:
+        each = tuple(k.idle_noise(own) for k, own in zip(self.kernels, noise, strict=True))
+        return each if self.shares_state and all(own is not None for own in each) else None
 
 
 def lazy(kernel: Any) -> Any:

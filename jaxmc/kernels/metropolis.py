@@ -44,3 +44,10 @@ class Metropolis(Kernel):
         accepted = settled(log_uniform < log_ratio)
         undefined = jnp.where(log_ratio == jnp.inf, jnp.inf, jnp.isnan(log_ratio))
         return self.commit(state, change, accepted), Info(accepted, undefined=undefined)
+
+
+class LocalMetropolis(Metropolis):
+    """One whose `commit` changes a small part of the state, and nothing on a rejection."""
+
+    def idle_noise(self, noise: Any) -> Any:
+        return noise[0], jnp.inf

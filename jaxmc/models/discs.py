@@ -14,7 +14,7 @@ from jaxmc import checks
 from jaxmc.batching import settled
 from jaxmc.errors import InputError, LimitError, PrecisionError
 from jaxmc.kernels.base import StateObservable, non_finite, static
-from jaxmc.kernels.metropolis import Metropolis
+from jaxmc.kernels.metropolis import LocalMetropolis
 from jaxmc.noise import Stream
 
 MOST_PARTICLES = 2**16
@@ -22,7 +22,7 @@ PACKING = 0.3  # The share of the box that particles of the default diameter wou
 _UNROLLED = 16  # Shifts that one pass over memory takes.
 
 
-class Particles(Metropolis):
+class Particles(LocalMetropolis):
     """The state is (axis, particle), so that each axis is contiguous."""
 
     count: int = static()

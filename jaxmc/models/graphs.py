@@ -14,7 +14,7 @@ from jaxmc import checks
 from jaxmc.batching import settled
 from jaxmc.errors import InputError, LimitError
 from jaxmc.kernels.base import StateObservable, static
-from jaxmc.kernels.metropolis import Metropolis
+from jaxmc.kernels.metropolis import LocalMetropolis
 from jaxmc.models.outcomes import metropolis_outcomes
 from jaxmc.noise import U32, Stream
 
@@ -28,7 +28,7 @@ class Unlinked(NamedTuple):
     uniforms: Array
 
 
-class Network(Metropolis):
+class Network(LocalMetropolis):
     """The state is the adjacency matrix in bits, row after row, padded to whole words.
 
     `triangles` is None where it is zero, which spares a step the count.

@@ -125,6 +125,9 @@ class Transpositions(Matchings):
         state = state.at[i].set(jnp.where(allowed, b, a))
         return state.at[j].set(jnp.where(allowed, a, b)), Info(allowed)
 
+    def idle_noise(self, noise: tuple[Array, Array]) -> tuple[Array, Array]:
+        return noise[0], noise[0]
+
     def outcomes(self) -> tuple[Any, np.ndarray]:
         i, j = np.indices((self.size, self.size), np.int16).reshape(2, -1)
         return (i, j), np.full(len(i), 1 / len(i))

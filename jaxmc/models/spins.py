@@ -15,7 +15,7 @@ from jaxmc import checks
 from jaxmc.batching import settled
 from jaxmc.errors import InputError, LimitError
 from jaxmc.kernels.base import Info, Kernel, StateObservable, static
-from jaxmc.kernels.metropolis import Metropolis
+from jaxmc.kernels.metropolis import LocalMetropolis
 from jaxmc.models.lattice import Lattice
 from jaxmc.models.outcomes import metropolis_outcomes
 from jaxmc.noise import U32, Stream
@@ -103,7 +103,7 @@ class Ising(Kernel):
         return 2 * self.lattice.unpack(state).astype(jnp.int32) - 1
 
 
-class SiteUpdate(Ising, Metropolis):
+class SiteUpdate(Ising, LocalMetropolis):
     """Proposes to flip one uniformly random spin."""
 
     @property

@@ -82,6 +82,9 @@ KERNELS = {
     "particles": lambda: (mc.models.particles(8), None),
     "network": lambda: (mc.models.network(16), None),
     "matchings": lambda: (mc.models.matchings(np.ones((3, 3))), None),
+    "cycles": lambda: (mc.models.matchings(np.ones((3, 3)), "cycles"), None),
+    "near-perfect": lambda: (mc.models.matchings(np.ones((40, 40)), "near-perfect"), None),
+    "large deck": lambda: (mc.models.random_transposition(600), None),
 }
 
 
