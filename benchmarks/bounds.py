@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 import jaxmc as mc
-from benchmarks.harness import Entry, Workload, seconds, timed
+from benchmarks.harness import Entry, Workload, timed, timings
 from benchmarks.models import CHAINS
 from benchmarks.peers import numpy_loops
 from benchmarks.posteriors import gaussian
@@ -174,7 +174,7 @@ def theta() -> Workload:
         own = loops(128)
         steps = partial(own.particles, starts, 100, model.beta, model.diameter)
         draw = partial(own.minimum_distances, starts)
-        return Entry(lambda: _least_seconds(draw) / _least_seconds(steps) * 100)
+        return Entry(lambda: min(timings(draw)) / min(timings(steps)) * 100)
 
     ours = timed(mc.thinning.measure_theta, model, observe=model.minimum_distance)
     return Workload(ours, {"Numba": numba}, lambda theta: 1 < theta < 1000)
@@ -184,13 +184,6 @@ def _bound(times: np.ndarray, lag: int, steps: int) -> np.ndarray:
     counts = np.bincount(times)
     lags = np.ceil((np.arange(len(counts)) - np.arange(steps + 1)[:, None]) / lag)
     return lags.clip(min=0) @ counts / len(times)
-
-
-def _least_seconds(call: Any) -> float:
-    laps = [seconds(call)]
-    while sum(laps) < 0.1:
-        laps.append(seconds(call))
-    return min(laps)
 
 
 STRIPES, DECK = np.tile(np.int8([[1], [-1]]), (16, 32)), np.arange(52, dtype=np.uint8)

@@ -65,7 +65,7 @@ def measure(workload: Workload | None, repeats: int) -> str:
     for _ in range(repeats):
         for name, entry in entries.items():
             if sum(laps[name]) < PATIENCE_SECONDS:
-                laps[name].append(_lap(entry.call))
+                laps[name].append(statistics.median(timings(entry.call)))
     cost = {name: statistics.median(laps[name]) / (e.work or 1) for name, e in entries.items()}
 
     def shown(name: str) -> str:
@@ -97,12 +97,12 @@ def duration(value: float) -> str:
     return f"{figure(value)} s" if value >= 1 else f"{figure(1e3 * value)} ms"
 
 
-def _lap(call: Callable[[], Any]) -> float:
-    """Short calls are repeated, since one alone would time the caches that another left."""
+def timings(call: Callable[[], Any]) -> list[float]:
+    """A short call is repeated, since one alone would time the caches that another left."""
     laps = [seconds(call)]
     while sum(laps) < 0.1:
         laps.append(seconds(call))
-    return statistics.median(laps)
+    return laps
 
 
 def _watched(call: Callable[[], Any]) -> tuple[Any, float, int]:

@@ -237,9 +237,8 @@ class Cycles(Matchings):
             return (holders, jnp.where(node < 0, node, holder), taken), None
 
         freed = state[start]
-        (holders, node, _), _ = lax.scan(
-            take, (inverse(state).at[freed].set(-1), start, freed), words
-        )
+        holders = inverse(state).at[freed].set(-1)  # The left node that has each right one.
+        (holders, node, _), _ = lax.scan(take, (holders, start, freed), words)
         accepted = (node < 0) & ~rests
         return jnp.where(accepted, inverse(holders), state), Info(accepted, ~rests)
 

@@ -72,16 +72,6 @@ class Shuffle(Kernel):
         return {reason: (jnp.sort(position) != jnp.arange(self.cards)).any()}
 
 
-class WithInverse(Kernel):
-    """The state is a permutation and its inverse."""
-
-    def init(self, position: Array) -> tuple[Array, Array]:
-        return position, inverse(position)
-
-    def position(self, state: tuple[Array, Array]) -> Array:
-        return state[0]
-
-
 class RandomTransposition(Shuffle):
     """The state is the deck. Swapping two named cards needs no scatter."""
 
@@ -113,7 +103,15 @@ class RandomTransposition(Shuffle):
         return (i, j), np.full(len(i), 1 / len(i))
 
 
-class _IndexedSwap(WithInverse):
+class _IndexedSwap(Kernel):
+    """The state is the deck and each card's place."""
+
+    def init(self, position: Array) -> tuple[Array, Array]:
+        return position, inverse(position)
+
+    def position(self, state: Any) -> Array:
+        return state[0]
+
     def apply(self, state: Any, noise: tuple[Array, Array]) -> tuple[Any, Info]:
         (deck, places), (i, j) = state, noise
         a, b = settled((places[i], places[j]))

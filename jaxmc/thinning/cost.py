@@ -46,7 +46,7 @@ def measure_theta(
     """The θ for which k steps and one recorded draw of `observe` take as long as k + θ steps.
 
     It times the engine's own program on `chains` chains, after `burn` steps, and counts the
-    streamed statistics as part of a draw. It takes about 0.2 s once compiled. A dictionary of
+    streamed statistics as part of a draw. It takes 0.2 to 0.4 s once compiled. A dictionary of
     functions gives a dictionary: the θ of each, if it alone ran (Owen 2017).
 
     >>> import jaxmc as mc
