@@ -108,7 +108,7 @@ def summary_of_batches(chains: int, draws: int) -> Workload:
         return ess, np.sqrt(variance / (variance - halves.var()))
 
     def check(found: tuple[float, float]) -> bool:
-        return 0.25 < found[0] * TAU / batches.size < 4 and 1 < found[1] < 1.15
+        return 0.4 < found[0] * TAU / batches.size < 2.5 and 1 < found[1] < 1.15
 
     return Workload(timed(ours), {"NumPy": timed(formulas)}, check)
 

@@ -39,6 +39,7 @@ def learned() -> Workload:
 
     def ours() -> np.ndarray:
         curve = mc.mixing.tv_curve(model, steps=steps, chains=decks, seed=0, statistic="learn")
+        assert curve.lower[7] >= 0.3  # The baseline has no limit to check.
         return curve.estimate[1:]
 
     numpy = timed(numpy_loops.learned_riffle_curve, 52, steps, 2 * decks, decks)
@@ -78,7 +79,9 @@ def coupled_step(kernel: Any, start: np.ndarray, steps: int, *loop: Any) -> Work
 
     def entry(kernel: Any, start: Any) -> Entry:
         def call() -> Any:
-            return mc.sample(kernel, start, chains=CHAINS, draws=1, thin=steps, seed=0).final
+            run = mc.sample(kernel, start, chains=CHAINS, draws=1, thin=steps, seed=0)
+            assert run.acceptance > 0.1  # The baseline counts none.
+            return run.final
 
         return Entry(call, CHAINS * steps)
 
@@ -133,7 +136,9 @@ def bracket() -> Workload:
     law = statistic_law(model)
 
     def ours() -> tuple[int, int]:
-        return mc.coupling.bracket(model, chains=CHAINS, seed=0).mixing_time()
+        low, high = mc.coupling.bracket(model, chains=CHAINS, seed=0).mixing_time()
+        assert low <= 192 <= high  # The baseline's lower end is an estimate, not a limit.
+        return low, high
 
     def numpy() -> tuple[int, int]:
         times = numpy_loops.random_to_top_meetings(52, CHAINS)
